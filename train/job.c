@@ -92,25 +92,9 @@ static bool is_within(const char *path, const char *const *sections) {
 
 static sw_status read_keys(sw_arena *arena, sw_job *job, const char *const *sections) {
     for (int turn = 0; turn <= 2; turn++)
-        for (int i = 0; i < sw_job_key_count; i++)
-            if (turn_of(&sw_job_keys[i]) == turn && is_within(sw_job_keys[i].path, sections))
-                SW_TRY(read_key(arena, job, &sw_job_keys[i]));
-    return SW_OK;
-}
-
-static sw_status check_optimizer(const sw_job *job) {
-    const sw_job_optimizer *optimizer = &job->optimizer;
-    if (optimizer->nesterov && (optimizer->momentum == 0 || optimizer->dampening != 0))
-        return sw_job_error(
-            job, "optimizer.nesterov",
-            "found momentum %g and dampening %g, expected a momentum above 0 and no dampening",
-            optimizer->momentum, optimizer->dampening);
-    if (optimizer->dampening != 0 && optimizer->momentum == 0)
-        return sw_job_error(job, "optimizer.dampening",
-                            "there is no momentum to dampen; set optimizer.momentum");
-    if (optimizer->min_lr > optimizer->lr)
-        return sw_job_error(job, "optimizer.min_lr", "found %g, expected at most optimizer.lr, which is %g",
-                            optimizer->min_lr, optimizer->lr);
+        for (int i = 0; sw_job_key_number(i); i++)
+            if (turn_of(sw_job_key_number(i)) == turn && is_within(sw_job_key_number(i)->path, sections))
+                SW_TRY(read_key(arena, job, sw_job_key_number(i)));
     return SW_OK;
 }
 
@@ -132,7 +116,7 @@ sw_status sw_job_load(sw_arena *arena, const char *path, const char *const *over
     SW_TRY(sw_job_check_parallel(job));
     if (!job->recompute.enabled)
         job->recompute = (sw_job_recompute){0};
-    return check_optimizer(job);
+    return sw_job_check_learning(job);
 }
 
 sw_status sw_job_settings(sw_arena *arena, const char *const *sections, const char *const *overrides,
@@ -167,8 +151,8 @@ static void insert(sw_arena *arena, sw_tree *map, const char *path, sw_tree *val
 
 static sw_tree *resolved_tree(sw_arena *arena, const sw_job *job) {
     sw_tree *root = sw_tree_map(arena);
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const sw_job_key *key = &sw_job_keys[i];
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const sw_job_key *key = sw_job_key_number(i);
         sw_job_slot slot = slot_of(arena, job, key);
         sw_tree *value = key->kind->write && applies(key, job) ? key->kind->write(&slot) : NULL;
         if (value)
@@ -198,8 +182,8 @@ sw_status sw_job_digest(const sw_job *job, uint64_t *digest) {
 
 const char *sw_job_help(sw_arena *arena) {
     sw_text text = sw_text_in(arena);
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const sw_job_key *key = &sw_job_keys[i];
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const sw_job_key *key = sw_job_key_number(i);
         if (!key->help)
             continue;
         sw_text_add(&text, "  %-25s %s", key->path, key->help);

@@ -3,69 +3,16 @@
 
 #include "formats/tree.h"
 #include "fusion/options.h"
-#include "graph/model.h"
 #include "graph/target.h"
-#include "models/builtin.h"
+#include "train/job_data.h"
+#include "train/job_learning.h"
+#include "train/job_run.h"
 
-// An array in a file. Its first axis counts samples.
-typedef struct {
-    const char *name;     // the model's input that it feeds; NULL for a target
-    const char *file;     // NULL when the job gives no such source
-    const char *tensor;   // in a safetensors file, or NULL
-    double scale, divide; // a value becomes value * scale / divide; at least one of them is 1
-    const char *where;    // for messages: "job.yaml:4: data.inputs.x"
-} sw_job_source;
-
-typedef SW_VEC(sw_job_source) sw_job_sources;
 typedef SW_VEC(double) sw_job_numbers;
 
-typedef enum { SW_LOSS_CROSS_ENTROPY, SW_LOSS_MSE } sw_loss_kind;
-typedef enum { SW_OPTIMIZER_SGD, SW_OPTIMIZER_ADAM, SW_OPTIMIZER_ADAMW } sw_optimizer_kind;
-typedef enum { SW_SCHEDULE_CONSTANT, SW_SCHEDULE_COSINE } sw_schedule_kind;
-typedef enum { SW_PRECISION_FP32, SW_PRECISION_BF16 } sw_precision;
 typedef enum { SW_STRATEGY_AUTO, SW_STRATEGY_DATA, SW_STRATEGY_PIPELINE } sw_strategy;
 enum { SW_JOB_NATIVE_ISA = -1 };
 enum { SW_USE_CPU = 1, SW_USE_CUDA = 2 };
-
-typedef struct {
-    const char *file; // NULL for a built-in model
-    sw_builtin_spec builtin;
-    sw_norm_mode batch_norm;
-} sw_job_model;
-
-typedef struct {
-    sw_job_sources inputs;
-    sw_job_source target;
-    double fraction; // of the training data that is held out; 0 for none
-    int64_t every;   // steps between evaluations; 0 for only the one after the last step
-} sw_job_eval;
-
-typedef struct {
-    sw_job_sources inputs;
-    sw_job_source target;
-    bool synthetic;
-    int64_t samples; // of synthetic data
-    bool shuffle, drop_last;
-    sw_job_eval eval;
-} sw_job_data;
-
-typedef struct {
-    sw_loss_kind name;
-    int64_t class_axis; // of the model's output; a negative one counts from the end
-    int64_t ignore_index;
-} sw_job_loss;
-
-typedef struct {
-    sw_optimizer_kind name;
-    double lr, weight_decay;
-    double momentum, dampening; // of SGD
-    bool nesterov;
-    double betas[2], eps; // of Adam and AdamW
-    double clip_norm;     // 0 for no clipping
-    sw_schedule_kind schedule;
-    int64_t warmup_steps;
-    double min_lr; // where the cosine ends
-} sw_job_optimizer;
 
 // At most one is not 0.
 typedef struct {
@@ -100,13 +47,7 @@ typedef struct {
     sw_job_data data;
     sw_job_loss loss;
     sw_job_optimizer optimizer;
-    struct {
-        int64_t steps, epochs; // exactly one is not 0
-        int64_t batch;         // global
-        int64_t seed;          // not negative
-        sw_precision precision;
-        bool tf32;
-    } train;
+    sw_job_train train;
     struct {
         bool enabled;
         sw_fusion_options options;   // read them through sw_job_fusion_options
@@ -134,10 +75,7 @@ typedef struct {
         bool rebalance;
         const char *plan; // NULL for none; with one, all the choices above are auto
     } parallel;
-    struct {
-        const char *dir;
-        bool profile;
-    } output;
+    sw_job_output output;
     const sw_tree *given;     // the file with the overrides applied
     int capability;           // of --target: every rank plans for such a GPU, present or not; otherwise 0
     const char *compile_line; // for messages: the command that compiles its kernels, if the caller knows it

@@ -49,19 +49,19 @@ static const char *flag_name(const sw_job_key *key) {
 }
 
 static const sw_job_key *find_flag(const char *name) {
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const char *flag = flag_name(&sw_job_keys[i]);
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const char *flag = flag_name(sw_job_key_number(i));
         if (flag && !strcmp(flag, name))
-            return &sw_job_keys[i];
+            return sw_job_key_number(i);
     }
     return NULL;
 }
 
 static sw_status unknown_flag(sw_arena *arena, const sw_tree *flags, const char *name) {
     SW_VEC(const char *) names = {0};
-    for (int i = 0; i < sw_job_key_count; i++)
-        if (flag_name(&sw_job_keys[i]))
-            SW_PUSH(arena, &names, flag_name(&sw_job_keys[i]));
+    for (int i = 0; sw_job_key_number(i); i++)
+        if (flag_name(sw_job_key_number(i)))
+            SW_PUSH(arena, &names, flag_name(sw_job_key_number(i)));
     return sw_tree_error(flags, "%s: unknown flag '--%s'; did you mean '--%s'?", flags_key, name,
                          sw_nearest(name, names.items, names.count));
 }
@@ -128,8 +128,8 @@ static sw_status read_flags(sw_arena *arena, sw_job *job, sw_tree *root, const s
 }
 
 sw_status sw_job_unify(sw_arena *arena, sw_job *job, sw_tree *root) {
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const sw_job_key *key = &sw_job_keys[i];
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const sw_job_key *key = sw_job_key_number(i);
         const sw_tree *node = key->same_as ? sw_job_find(root, key->path) : NULL;
         if (node)
             SW_TRY(give(arena, job, root, key, key->path, sw_arena_copy(arena, node, sizeof *node)));

@@ -1,5 +1,5 @@
-// The table of a job file's keys, for the train/job*.c files alone. A new key is one row of job_keys.c and
-// a field of sw_job.
+// The table of a job file's keys, for the train/job*.c files alone. A new key is one row of its section's
+// file and a field of sw_job.
 #pragma once
 
 #include "train/job.h"
@@ -58,13 +58,16 @@ struct sw_job_key {
     const char *same_as; // the key that this one is another name for
 };
 
-extern const sw_job_key sw_job_keys[];
-extern const int sw_job_key_count;
+// In the order that they are read. NULL past the last.
+const sw_job_key *sw_job_key_number(int number);
 
 // "job.yaml:3: KEY: found ..., expected ..."
 SW_NODISCARD sw_status sw_job_unexpected(const sw_job_slot *slot, const sw_tree *node, const char *expected);
 
 bool sw_job_is_word(const sw_tree *node, const char *word);
+
+// An absolute path, from the job's folder or, for an override, from the working directory.
+SW_NODISCARD sw_status sw_job_parse_path(const sw_job_slot *slot, const sw_tree *node, const char **path);
 
 // Bytes above 0.
 bool sw_job_as_size(const sw_tree *node, int64_t *bytes);
@@ -92,6 +95,9 @@ SW_NODISCARD sw_status sw_job_unify(sw_arena *arena, sw_job *job, sw_tree *root)
 
 // Refuses a pass that is both on and off.
 SW_NODISCARD sw_status sw_job_check_fusion(sw_arena *arena, const sw_job *job);
+
+// Refuses settings of the loss or the optimizer that contradict each other.
+SW_NODISCARD sw_status sw_job_check_learning(const sw_job *job);
 
 // Refuses a pin beside parallel.plan.
 SW_NODISCARD sw_status sw_job_check_parallel(const sw_job *job);

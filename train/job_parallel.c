@@ -140,8 +140,8 @@ const sw_job_kind sw_job_rank_budgets = {read_budgets, write_budgets};
 // The keys that pin a choice are those whose default is auto.
 sw_status sw_job_check_parallel(const sw_job *job) {
     static const char section[] = "parallel.";
-    for (int i = 0; job->parallel.plan && i < sw_job_key_count; i++) {
-        const sw_job_key *key = &sw_job_keys[i];
+    for (int i = 0; job->parallel.plan && sw_job_key_number(i); i++) {
+        const sw_job_key *key = sw_job_key_number(i);
         if (strncmp(key->path, section, strlen(section)) != 0 || !key->fallback ||
             strcmp(key->fallback, "auto") != 0)
             continue;

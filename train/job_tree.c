@@ -25,17 +25,17 @@ static const char *inside(const char *path, const char *section) {
 }
 
 const sw_job_key *sw_job_key_at(const char *path) {
-    for (int i = 0; i < sw_job_key_count; i++)
-        if (!strcmp(sw_job_keys[i].path, path))
-            return &sw_job_keys[i];
+    for (int i = 0; sw_job_key_number(i); i++)
+        if (!strcmp(sw_job_key_number(i)->path, path))
+            return sw_job_key_number(i);
     return NULL;
 }
 
 // The first key in a section; NULL when there is no such section.
 static const sw_job_key *first_key_in(const char *section) {
-    for (int i = 0; i < sw_job_key_count && section[0]; i++)
-        if (inside(sw_job_keys[i].path, section))
-            return &sw_job_keys[i];
+    for (int i = 0; sw_job_key_number(i) && section[0]; i++)
+        if (inside(sw_job_key_number(i)->path, section))
+            return sw_job_key_number(i);
     return NULL;
 }
 
@@ -56,8 +56,8 @@ static const char *short_form_of(const char *path) {
     const sw_job_key *key = sw_job_key_at(path);
     if (!strcmp(path, "loss"))
         return "name";
-    for (int i = 0; i < sw_job_key_count; i++)
-        if (sw_job_keys[i].kind == &sw_job_inputs && inside(path, sw_job_keys[i].path))
+    for (int i = 0; sw_job_key_number(i); i++)
+        if (sw_job_key_number(i)->kind == &sw_job_inputs && inside(path, sw_job_key_number(i)->path))
             return "file";
     return key && key->kind == &sw_job_target ? "file" : NULL;
 }
@@ -156,11 +156,11 @@ static bool add_candidate(sw_arena *arena, candidates *known, const char *name, 
 // Adds the entries of a section, and returns the supported ones as a list.
 static const char *add_entries(sw_arena *arena, candidates *known, const char *section) {
     sw_text list = sw_text_in(arena);
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const char *rest = inside(sw_job_keys[i].path, section);
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const char *rest = inside(sw_job_key_number(i)->path, section);
         const char *name = rest ? sw_arena_format(arena, "%.*s", (int)strcspn(rest, "."), rest) : NULL;
         if (name && add_candidate(arena, known, name, join(arena, section, name)) &&
-            sw_job_keys[i].kind != &sw_job_unsupported)
+            sw_job_key_number(i)->kind != &sw_job_unsupported)
             sw_text_add(&list, "%s%s", list.length ? ", " : "", name);
     }
     return list.chars;
@@ -175,8 +175,8 @@ static void add_strangers(sw_arena *arena, candidates *known) {
     for (int i = 0; i < SW_COUNT(synonyms); i++)
         add_candidate(arena, known, synonyms[i][0], synonyms[i][1]);
     add_entries(arena, known, "");
-    for (int i = 0; i < sw_job_key_count; i++) {
-        const char *path = sw_job_keys[i].path;
+    for (int i = 0; sw_job_key_number(i); i++) {
+        const char *path = sw_job_key_number(i)->path;
         add_entries(arena, known, sw_arena_format(arena, "%.*s", (int)(strrchr(path, '.') - path), path));
     }
 }

@@ -340,14 +340,23 @@ static void later_checks_cite_the_key(void **state) {
     assert_true(sw_job_gives(&job, "loss.name") && !sw_job_gives(&job, "optimizer"));
 }
 
+static bool is_documented(sw_arena *arena, const char *key) {
+    static const char *const pages[] = {"job", "data", "learning"};
+    for (int i = 0; i < SW_COUNT(pages); i++) {
+        sw_bytes page;
+        assert_ok(sw_map_file(arena, sw_arena_format(arena, SW_SOURCE_DIR "/docs/%s.md", pages[i]), &page));
+        if (memmem(page.data, page.size, key, strlen(key)))
+            return true;
+    }
+    return false;
+}
+
 static void the_reference_lists_every_key(void **state) {
-    sw_bytes page;
-    assert_ok(sw_map_file(*state, SW_SOURCE_DIR "/docs/job.md", &page));
     char *rest = sw_arena_string(*state, sw_job_help(*state));
     for (const char *line; (line = strsep(&rest, "\n")) && *line;) {
         const char *key = sw_arena_format(*state, "`%.*s`", (int)strcspn(line + 2, " "), line + 2);
-        if (!memmem(page.data, page.size, key, strlen(key)))
-            fail_msg("docs/job.md lacks %s", key);
+        if (!is_documented(*state, key))
+            fail_msg("the reference lacks %s", key);
     }
 }
 

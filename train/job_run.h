@@ -1,0 +1,20 @@
+// The `train` and `output` sections of train/job.h.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { SW_PRECISION_FP32, SW_PRECISION_BF16 } sw_precision;
+
+typedef struct {
+    int64_t steps, epochs; // exactly one is not 0
+    int64_t batch;         // global
+    int64_t seed;          // not negative
+    sw_precision precision;
+    bool tf32;
+} sw_job_train;
+
+typedef struct {
+    const char *dir;
+    bool profile;
+} sw_job_output;
