@@ -7,9 +7,11 @@
 #include <string.h>
 
 static const sw_onnx_op *const families[] = {
-    sw_onnx_activation_ops, sw_onnx_arithmetic_ops, sw_onnx_constant_ops,
-    sw_onnx_index_ops,      sw_onnx_layer_ops,      sw_onnx_list_ops,
-    sw_onnx_reduce_ops,     sw_onnx_shape_ops,      sw_onnx_window_ops,
+    sw_onnx_activation_ops, sw_onnx_arithmetic_ops, sw_onnx_constant_ops, sw_onnx_index_ops,
+    sw_onnx_layer_ops,      sw_onnx_list_ops,       sw_onnx_reduce_ops,   sw_onnx_shape_ops,
+    sw_onnx_window_ops,     sw_onnx_attention_ops,  sw_onnx_blocks_ops,   sw_onnx_einsum_ops,
+    sw_onnx_norm_ops,       sw_onnx_pad_ops,        sw_onnx_pool_ops,     sw_onnx_quantised_ops,
+    sw_onnx_recurrent_ops,  sw_onnx_resize_ops,     sw_onnx_sample_ops,   sw_onnx_signal_ops,
 };
 
 const sw_onnx_op *sw_onnx_op_named(const char *name) {
@@ -188,4 +190,17 @@ int64_t sw_onnx_extent(const sw_shape *shape, int first, int end) {
     for (int i = first; i < end; i++)
         part.dims[part.rank++] = shape->dims[i];
     return sw_shape_size(&part);
+}
+
+sw_status sw_onnx_check_length(const char *name, int64_t found, int expected) {
+    if (found == expected)
+        return SW_OK;
+    return sw_error(SW_INVALID, "%s has %" PRId64 " entries, expected %d", name, found, expected);
+}
+
+sw_shape sw_onnx_filled(int rank, int64_t value) {
+    sw_shape list = {.rank = rank};
+    for (int i = 0; i < rank; i++)
+        list.dims[i] = value;
+    return list;
 }

@@ -12,7 +12,7 @@ typedef struct {
     const sw_nodes *sequence;
 } sw_onnx_value;
 
-enum { SW_ONNX_MAX_OPERANDS = 5 };    // of an op with a fixed number of inputs
+enum { SW_ONNX_MAX_OPERANDS = 9 };    // of an op with a fixed number of inputs
 enum { SW_ONNX_MAX_LIST = 1 << 16 };  // elements of a setting, and tensors in a sequence
 enum { SW_ONNX_FIRST_STATISTIC = 3 }; // among BatchNormalization's inputs
 
@@ -64,7 +64,9 @@ static inline bool sw_onnx_is_setting(const sw_onnx_op *op, int input) {
 // Each ends with a row that has no name.
 extern const sw_onnx_op sw_onnx_activation_ops[], sw_onnx_arithmetic_ops[], sw_onnx_constant_ops[],
     sw_onnx_index_ops[], sw_onnx_layer_ops[], sw_onnx_list_ops[], sw_onnx_reduce_ops[], sw_onnx_shape_ops[],
-    sw_onnx_window_ops[];
+    sw_onnx_window_ops[], sw_onnx_attention_ops[], sw_onnx_blocks_ops[], sw_onnx_einsum_ops[],
+    sw_onnx_norm_ops[], sw_onnx_pad_ops[], sw_onnx_pool_ops[], sw_onnx_quantised_ops[],
+    sw_onnx_recurrent_ops[], sw_onnx_resize_ops[], sw_onnx_sample_ops[], sw_onnx_signal_ops[];
 
 const sw_onnx_op *sw_onnx_op_named(const char *name); // NULL if there is none
 const sw_onnx_op *sw_onnx_op_at(int index);           // NULL past the last
@@ -101,6 +103,7 @@ SW_NODISCARD sw_status sw_onnx_axes(sw_shape *list, int rank, sw_axes *axes);
 // Refuses an entry that is below `least`, or too large for arithmetic on extents.
 SW_NODISCARD sw_status sw_onnx_check_range(const char *name, int64_t value, int64_t least);
 
+SW_NODISCARD sw_status sw_onnx_check_length(const char *name, int64_t found, int expected);
 SW_NODISCARD sw_status sw_onnx_check_rank(int rank);
 SW_NODISCARD sw_status sw_onnx_check_float(const sw_node *x);
 
@@ -116,3 +119,4 @@ bool sw_onnx_is_zero(const sw_node *node); // by construction
 
 // The product of the extents from axis `first` up to `end`.
 int64_t sw_onnx_extent(const sw_shape *shape, int first, int end);
+sw_shape sw_onnx_filled(int rank, int64_t value);

@@ -71,12 +71,6 @@ static sw_status lower_unsqueeze(sw_onnx_call *call) {
     return sw_onnx_yield(call, sw_reshape(call->graph, call->in[0], shape));
 }
 
-static sw_status check_length(const char *name, int64_t found, int expected) {
-    if (found == expected)
-        return SW_OK;
-    return sw_error(SW_INVALID, "%s has %" PRId64 " entries, expected %d", name, found, expected);
-}
-
 static sw_status lower_transpose(sw_onnx_call *call) {
     int rank = call->in[0]->type.shape.rank;
     sw_shape order = {.rank = rank};
@@ -84,7 +78,7 @@ static sw_status lower_transpose(sw_onnx_call *call) {
         order.dims[i] = rank - 1 - i;
     sw_axes axes;
     SW_TRY(sw_onnx_short_list(call, SW_NO_INPUT, "perm", &order));
-    SW_TRY(check_length("perm", order.rank, rank));
+    SW_TRY(sw_onnx_check_length("perm", order.rank, rank));
     SW_TRY(sw_onnx_axes(&order, rank, &axes));
     return sw_onnx_yield(call, sw_transpose(call->graph, call->in[0], order));
 }
@@ -120,18 +114,11 @@ static sw_status lower_tile(sw_onnx_call *call) {
     sw_node *x = call->in[0];
     sw_shape repeats = {0};
     SW_TRY(sw_onnx_short_list(call, 1, "repeats", &repeats));
-    SW_TRY(check_length("repeats", repeats.rank, x->type.shape.rank));
+    SW_TRY(sw_onnx_check_length("repeats", repeats.rank, x->type.shape.rank));
     for (int axis = 0; axis < repeats.rank; axis++)
         if (repeats.dims[axis] != 1)
             x = repeat(call->graph, x, axis, repeats.dims[axis]);
     return sw_onnx_yield(call, x);
-}
-
-static sw_shape filled(int rank, int64_t value) {
-    sw_shape list = {.rank = rank};
-    for (int i = 0; i < rank; i++)
-        list.dims[i] = value;
-    return list;
 }
 
 typedef struct {
@@ -155,15 +142,15 @@ static sw_status lower_slice(sw_onnx_call *call) {
     sw_shape shape = call->in[0]->type.shape, starts = {0}, ends = {0};
     SW_TRY(sw_onnx_short_list(call, 1, "starts", &starts));
     SW_TRY(sw_onnx_short_list(call, 2, "ends", &ends));
-    sw_shape list = sw_identity_order(starts.rank), steps = filled(starts.rank, 1);
+    sw_shape list = sw_identity_order(starts.rank), steps = sw_onnx_filled(starts.rank, 1);
     sw_axes axes;
     SW_TRY(sw_onnx_short_list(call, 3, "axes", &list));
     SW_TRY(sw_onnx_short_list(call, 4, "steps", &steps));
-    SW_TRY(check_length("ends", ends.rank, starts.rank));
-    SW_TRY(check_length("axes", list.rank, starts.rank));
-    SW_TRY(check_length("steps", steps.rank, starts.rank));
+    SW_TRY(sw_onnx_check_length("ends", ends.rank, starts.rank));
+    SW_TRY(sw_onnx_check_length("axes", list.rank, starts.rank));
+    SW_TRY(sw_onnx_check_length("steps", steps.rank, starts.rank));
     SW_TRY(sw_onnx_axes(&list, shape.rank, &axes));
-    sw_shape all_starts = filled(shape.rank, 0), all_steps = filled(shape.rank, 1);
+    sw_shape all_starts = sw_onnx_filled(shape.rank, 0), all_steps = sw_onnx_filled(shape.rank, 1);
     for (int i = 0; i < list.rank; i++) {
         int64_t axis = list.dims[i];
         if (steps.dims[i] == 0)
@@ -176,61 +163,9 @@ static sw_status lower_slice(sw_onnx_call *call) {
     return sw_onnx_yield(call, sw_slice(call->graph, call->in[0], all_starts, all_steps, shape));
 }
 
-static sw_status read_pads(const sw_onnx_call *call, sw_shape *before, sw_shape *after) {
-    int rank = call->in[0]->type.shape.rank;
-    sw_shape list = sw_identity_order(rank);
-    sw_axes axes;
-    const sw_tensor *pads;
-    SW_TRY(sw_onnx_short_list(call, 3, "axes", &list));
-    SW_TRY(sw_onnx_axes(&list, rank, &axes));
-    SW_TRY(sw_onnx_list(call, 1, "pads", &pads));
-    SW_TRY(check_length("pads", sw_shape_size(&pads->type.shape), 2 * list.rank));
-    *before = *after = filled(rank, 0);
-    for (int i = 0; i < 2 * list.rank; i++) {
-        int64_t pad = sw_tensor_integer(pads, i);
-        SW_TRY(sw_onnx_check_range("pads", pad, -INT32_MAX));
-        if (i < list.rank)
-            before->dims[list.dims[i]] = pad;
-        else
-            after->dims[list.dims[i - list.rank]] = pad;
-    }
-    return SW_OK;
-}
-
-// Adds zeros where a pad is positive, and then crops where it is negative.
-static sw_node *pad_or_crop(sw_graph *graph, sw_node *x, sw_shape before, sw_shape after) {
-    if (!x)
-        return NULL;
-    sw_shape shape = x->type.shape, starts = filled(shape.rank, 0);
-    for (int i = 0; i < shape.rank; i++) {
-        starts.dims[i] = sw_max(-before.dims[i], 0);
-        shape.dims[i] += before.dims[i] + after.dims[i];
-        before.dims[i] = sw_max(before.dims[i], 0);
-        after.dims[i] = sw_max(after.dims[i], 0);
-    }
-    return sw_slice(graph, sw_pad(graph, x, before, after), starts, filled(shape.rank, 1), shape);
-}
-
-static sw_status lower_pad(sw_onnx_call *call) {
-    sw_graph *graph = call->graph;
-    int mode;
-    sw_shape before, after;
-    SW_TRY(sw_onnx_choice(call, "mode", (const char *const[]){"constant", NULL}, &mode));
-    SW_TRY(sw_onnx_check_scalar(call, 2));
-    SW_TRY(read_pads(call, &before, &after));
-    sw_node *x = call->in[0], *value = call->in[2];
-    sw_node *padded = pad_or_crop(graph, x, before, after);
-    if (!padded || !value || sw_onnx_is_zero(value))
-        return sw_onnx_yield(call, padded);
-    sw_node *inside =
-        pad_or_crop(graph, sw_fill_integer(graph, (sw_type){SW_BOOL, x->type.shape}, true), before, after);
-    return sw_onnx_yield(call, sw_select(graph, inside, padded, sw_reshape(graph, value, (sw_shape){0})));
-}
-
 const sw_onnx_op sw_onnx_shape_ops[] = {
     {"Expand", lower_expand, 2, .settings = SW_LATER_INPUTS},
     {"Flatten", lower_flatten, 1, .attributes = "axis:int"},
-    {"Pad", lower_pad, 2, 2, "mode:string", .settings = SW_INPUT(1) | SW_INPUT(3)},
     {"Reshape", lower_reshape, 2, .attributes = "allowzero:int", .settings = SW_LATER_INPUTS},
     {"Slice", lower_slice, 3, 2, .settings = SW_LATER_INPUTS},
     {"Squeeze", lower_squeeze, 1, 1, "axes:ints", .settings = SW_LATER_INPUTS},

@@ -1,0 +1,5 @@
+#include "formats/onnx/ops.h"
+
+const sw_onnx_op sw_onnx_signal_ops[] = {
+    {0},
+};
