@@ -96,14 +96,19 @@ static sw_place weight_place(const sw_regions *regions, int64_t start) {
     return (sw_place){regions->places[SW_REGION_WEIGHTS].buffer, (size_t)start * sizeof(float)};
 }
 
+sw_status sw_regions_write_weights(sw_regions *regions, sw_span span, const float *values) {
+    SW_TRY(api_of(regions)->upload(regions->worker->stream, weight_place(regions, span.start), values,
+                                   (size_t)span.count * sizeof(float)));
+    return api_of(regions)->synchronize(regions->worker->stream);
+}
+
 static sw_status upload_weight(sw_arena *scratch, sw_regions *regions, const sw_model *model, int weight,
                                uint64_t seed, int64_t start) {
-    size_t bytes = (size_t)sw_shape_size(&model->weights.items[weight].shape) * sizeof(float);
+    sw_span span = {start, sw_shape_size(&model->weights.items[weight].shape)};
     void *values = NULL;
-    SW_TRY(sw_arena_reserve(scratch, bytes, &values));
+    SW_TRY(sw_arena_reserve(scratch, (size_t)span.count * sizeof(float), &values));
     SW_TRY(model->load_weight(model, weight, seed, values));
-    SW_TRY(api_of(regions)->upload(regions->worker->stream, weight_place(regions, start), values, bytes));
-    return api_of(regions)->synchronize(regions->worker->stream);
+    return sw_regions_write_weights(regions, span, values);
 }
 
 // The host holds no more than one weight of a GPU's at a time.

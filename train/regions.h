@@ -43,6 +43,8 @@ SW_NODISCARD sw_status sw_regions_load_weights(sw_regions *regions, const sw_mod
 // Some of their values now: in the region itself, or a copy in the arena.
 SW_NODISCARD sw_status sw_regions_read_weights(sw_arena *arena, sw_regions *regions, sw_span span,
                                                const float **values);
+// Waits for the device.
+SW_NODISCARD sw_status sw_regions_write_weights(sw_regions *regions, sw_span span, const float *values);
 
 // With the regions filled in.
 SW_NODISCARD sw_status sw_regions_run(const sw_regions *regions, sw_loaded_program *program,
