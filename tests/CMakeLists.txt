@@ -6,6 +6,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)
 include(stand_in/ptx.cmake)
 add_subdirectory(stand_in)
+add_subdirectory(fuzz)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
