@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { OLDEST_OPSET = 11, NEWEST_OPSET = 25 };
+enum { OLDEST_OPSET = 11, NEWEST_OPSET = 29 };
 
 static sw_status find_ops(sw_arena *arena, sw_onnx_model *model) {
     const sw_onnx_document *document = &model->document;
@@ -25,7 +25,7 @@ static sw_status find_ops(sw_arena *arena, sw_onnx_model *model) {
     if (missing.length == 0)
         return SW_OK;
     return sw_error(SW_INVALID,
-                    "unsupported op%s %s; write those layers with the ops that docs/models.md lists, and "
+                    "unsupported op%s %s; write those layers with the ops that docs/ops.md lists, and "
                     "export the model again",
                     listed.count > 1 ? "s" : "", missing.chars);
 }
@@ -62,6 +62,15 @@ static sw_status check_signature(const sw_onnx_op *op, const sw_onnx_node *node)
     return node->output_count > 0 ? SW_OK : sw_error(SW_INVALID, "has no outputs, expected at least 1");
 }
 
+static sw_status check_opset(const sw_onnx_op *op, int64_t opset) {
+    int since = op->since ? op->since : OLDEST_OPSET, until = op->until ? op->until : NEWEST_OPSET;
+    if (opset >= since && opset <= until)
+        return SW_OK;
+    return sw_error(SW_INVALID,
+                    "the opset is %" PRId64 ", expected %d to %d; export the model with opset_version=20",
+                    opset, since, until);
+}
+
 static sw_status define(sw_arena *arena, sw_map *defined, const char *name) {
     if (sw_map_get_name(defined, name))
         return sw_error(SW_INVALID, "'%s' is defined twice, and each value needs a name of its own", name);
@@ -93,6 +102,8 @@ static sw_status check_graph(sw_arena *arena, const sw_onnx_model *model) {
         SW_TRY(define(arena, &defined, document->initializers.items[i].name));
     for (int i = 0; i < document->nodes.count; i++) {
         const sw_onnx_node *node = &document->nodes.items[i];
+        SW_TRY(
+            sw_context(check_opset(model->ops[i], document->opset), "node '%s' (%s)", node->name, node->op));
         SW_TRY(sw_context(check_node(arena, model->ops[i], node, &defined), "node '%s' (%s)", node->name,
                           node->op));
     }
@@ -107,11 +118,6 @@ static sw_status check_graph(sw_arena *arena, const sw_onnx_model *model) {
 
 sw_status sw_onnx_check(sw_arena *arena, sw_onnx_model *model) {
     SW_TRY(find_ops(arena, model));
-    int64_t opset = model->document.opset;
-    if (opset < OLDEST_OPSET || opset > NEWEST_OPSET)
-        return sw_error(SW_INVALID,
-                        "the opset is %" PRId64 ", expected %d to %d; export the model with opset_version=20",
-                        opset, OLDEST_OPSET, NEWEST_OPSET);
     sw_arena *scratch = sw_arena_create();
     sw_status status = check_graph(scratch, model);
     sw_arena_destroy(scratch);

@@ -1,5 +1,6 @@
 #include "formats/onnx/document.h"
 
+#include "base/text.h"
 #include "formats/file.h"
 #include "formats/onnx/tensor.h"
 
@@ -7,10 +8,25 @@
 #include <string.h>
 
 enum { MODEL_GRAPH_FIELD = 7, GRAPH_INITIALIZER_FIELD = 5 };
-enum { KIND_FLOAT = 1, KIND_INT = 2, KIND_STRING = 3, KIND_TENSOR = 4, KIND_FLOATS = 6, KIND_INTS = 7 };
+enum {
+    KIND_FLOAT = 1,
+    KIND_INT = 2,
+    KIND_STRING = 3,
+    KIND_TENSOR = 4,
+    KIND_FLOATS = 6,
+    KIND_INTS = 7,
+    KIND_STRINGS = 8
+};
 
 static bool is_standard(const char *domain) {
     return !domain[0] || strcmp(domain, "ai.onnx") == 0;
+}
+
+static const char *joined(sw_arena *arena, char *const *strings, size_t count) {
+    sw_text text = sw_text_in(arena);
+    for (size_t i = 0; i < count; i++)
+        sw_text_add(&text, "%s%s", i ? "," : "", strings[i]);
+    return text.chars;
 }
 
 static sw_status read_attribute(sw_onnx_store *store, SwPb__Attribute *proto, sw_onnx_attribute *result) {
@@ -22,10 +38,13 @@ static sw_status read_attribute(sw_onnx_store *store, SwPb__Attribute *proto, sw
         [KIND_FLOATS] = {.kind = "floats",
                          .value = {{SW_F32, SW_SHAPE((int64_t)proto->n_floats)}, proto->floats}},
         [KIND_INTS] = {.kind = "ints", .value = {{SW_I64, SW_SHAPE((int64_t)proto->n_ints)}, proto->ints}},
+        [KIND_STRINGS] = {.kind = "strings"},
     };
-    bool is_known = proto->type > 0 && proto->type <= KIND_INTS && by_kind[proto->type].kind;
+    bool is_known = proto->type > 0 && proto->type <= KIND_STRINGS && by_kind[proto->type].kind;
     *result = is_known ? by_kind[proto->type] : (sw_onnx_attribute){.kind = "other"};
     result->name = proto->name;
+    if (proto->type == KIND_STRINGS)
+        result->text = joined(store->arena, proto->strings, proto->n_strings);
     if (proto->type != KIND_TENSOR)
         return SW_OK;
     sw_onnx_initializer stored = {0};

@@ -5,9 +5,9 @@
 
 typedef struct {
     const char *name;
-    const char *kind; // "int", "ints", "float", "floats", "string", "tensor" or "other"
-    sw_tensor value;  // of every kind but the string
-    const char *text;
+    const char *kind; // "int", "ints", "float", "floats", "string", "strings", "tensor" or "other"
+    sw_tensor value;  // of every kind but the strings
+    const char *text; // several are joined by commas
 } sw_onnx_attribute;
 
 typedef struct {

@@ -128,6 +128,7 @@ static sw_status import_node(importer *self, int index) {
         .node = node,
         .op = self->model->ops[index],
         .opset = self->model->document.opset,
+        .is_from_pytorch = self->model->document.is_from_pytorch,
         .graph = self->graph,
         .folder = &self->folder,
         .in = SW_NEW(self->scratch, sw_node *, sw_max(node->input_count, SW_ONNX_MAX_OPERANDS)),

@@ -1,34 +1,9 @@
 #include "formats/onnx/ops.h"
 
-#include "base/numbers.h"
 #include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-static const sw_onnx_op *const families[] = {
-    sw_onnx_activation_ops, sw_onnx_arithmetic_ops, sw_onnx_constant_ops, sw_onnx_index_ops,
-    sw_onnx_layer_ops,      sw_onnx_list_ops,       sw_onnx_reduce_ops,   sw_onnx_shape_ops,
-    sw_onnx_window_ops,     sw_onnx_attention_ops,  sw_onnx_blocks_ops,   sw_onnx_einsum_ops,
-    sw_onnx_norm_ops,       sw_onnx_pad_ops,        sw_onnx_pool_ops,     sw_onnx_quantised_ops,
-    sw_onnx_recurrent_ops,  sw_onnx_resize_ops,     sw_onnx_sample_ops,   sw_onnx_signal_ops,
-};
-
-const sw_onnx_op *sw_onnx_op_named(const char *name) {
-    for (int i = 0; i < SW_COUNT(families); i++)
-        for (const sw_onnx_op *op = families[i]; op->name; op++)
-            if (strcmp(op->name, name) == 0)
-                return op;
-    return NULL;
-}
-
-const sw_onnx_op *sw_onnx_op_at(int index) {
-    for (int i = 0; i < SW_COUNT(families); i++)
-        for (const sw_onnx_op *op = families[i]; op->name; op++)
-            if (index-- == 0)
-                return op;
-    return NULL;
-}
 
 const sw_onnx_attribute *sw_onnx_find(const sw_onnx_call *call, const char *name) {
     for (int i = 0; i < call->node->attributes.count; i++)

@@ -21,6 +21,7 @@ typedef struct {
     const sw_onnx_node *node;
     const sw_onnx_op *op;
     int64_t opset;
+    bool is_from_pytorch;
     sw_graph *graph;
     sw_folder *folder;
     sw_node **in;                             // NULL where left out; at least SW_ONNX_MAX_OPERANDS entries
@@ -51,6 +52,8 @@ struct sw_onnx_op {
     uint32_t settings;      // bit i: input i is no operand but a constant, such as a shape
     sw_opcode code;         // for a lowering that serves several rows
     bool takes_sequence;
+    int since, until;   // the opsets that define the op as `lower` does; 0 for 11, and for the newest
+    const char *limits; // for docs/ops.md: where it falls short of ONNX's definition, in Markdown
 };
 
 #define SW_INPUT(index) (1u << (index))
@@ -61,15 +64,14 @@ static inline bool sw_onnx_is_setting(const sw_onnx_op *op, int input) {
     return input < SW_ONNX_MAX_OPERANDS && (op->settings & SW_INPUT(input));
 }
 
-// Each ends with a row that has no name.
-extern const sw_onnx_op sw_onnx_activation_ops[], sw_onnx_arithmetic_ops[], sw_onnx_constant_ops[],
-    sw_onnx_index_ops[], sw_onnx_layer_ops[], sw_onnx_list_ops[], sw_onnx_reduce_ops[], sw_onnx_shape_ops[],
-    sw_onnx_window_ops[], sw_onnx_attention_ops[], sw_onnx_blocks_ops[], sw_onnx_einsum_ops[],
-    sw_onnx_norm_ops[], sw_onnx_pad_ops[], sw_onnx_pool_ops[], sw_onnx_quantised_ops[],
-    sw_onnx_recurrent_ops[], sw_onnx_resize_ops[], sw_onnx_sample_ops[], sw_onnx_signal_ops[];
+typedef struct {
+    const char *title;
+    const sw_onnx_op *ops; // ends with a row that has no name
+} sw_onnx_family;
+
+extern const sw_onnx_family sw_onnx_families[]; // ends with one that has no title
 
 const sw_onnx_op *sw_onnx_op_named(const char *name); // NULL if there is none
-const sw_onnx_op *sw_onnx_op_at(int index);           // NULL past the last
 
 // Makes `node` the first output.
 static inline sw_status sw_onnx_yield(sw_onnx_call *call, sw_node *node) {

@@ -21,7 +21,12 @@ SWINGLE = os.environ.get("SWINGLE", str(ROOT / "build" / "swingle"))
 MPIRUN = [os.environ.get("MPIEXEC", "mpirun"), "--oversubscribe", "--bind-to", "none"]
 CACHE = str(Path(SWINGLE).parent / "cache")  # never the user's own
 PATIENCE = 600  # seconds; only a hang takes that long
-DTYPES = {"F16": "float16", "F32": "float32", "F64": "float64", "I64": "int64", "BOOL": "bool"}
+BF16 = np.dtype([("bits", "<u2")])  # NumPy has no such float
+DTYPES = {"BOOL": np.dtype(bool), "BF16": BF16} | {
+    f"{kind.upper()}{8 * size}": np.dtype(f"{kind}{size}")
+    for kind, sizes in {"f": (2, 4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
+    for size in sizes
+}
 
 GPT = ROOT / "configs" / "gpt_synthetic.yaml"
 SMALL_GPT = (
@@ -118,11 +123,11 @@ def read_tensors(path: Path) -> Arrays:
 
 
 def write_tensors(path: Path, tensors: Arrays) -> None:
-    codes = {name: code for code, name in DTYPES.items()}
+    codes = {dtype: code for code, dtype in DTYPES.items()}
     header, data = {}, b""
     for name, array in tensors.items():
         offsets = [len(data), len(data) + array.nbytes]
-        header[name] = {"dtype": codes[array.dtype.name], "shape": array.shape, "data_offsets": offsets}
+        header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": offsets}
         data += array.tobytes()
     text = json.dumps(header).encode()
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)

@@ -190,7 +190,7 @@ static void unsupported_ops_are_listed_together(void **state) {
     onnx_file file = onnx_begin(*state, any);
     onnx_nodes(&file, "Det x > a; Relu a > b; NonZero b > c; Det c > y");
     assert_fails(try_open(&file), SW_INVALID,
-                 "model.onnx: unsupported ops Det (node 'a'), NonZero (node 'c');", "docs/models.md");
+                 "model.onnx: unsupported ops Det (node 'a'), NonZero (node 'c');", "docs/ops.md");
 }
 
 static void malformed_graphs_are_refused_at_open(void **state) {
@@ -216,8 +216,8 @@ static void malformed_graphs_are_refused_at_open(void **state) {
 static void an_old_opset_is_refused(void **state) {
     onnx_file file = onnx_begin(*state, any);
     onnx_nodes(&file, "Relu x > y");
-    file.opset = 9;
-    assert_fails(try_open(&file), SW_INVALID, "opset is 9", "opset_version=20");
+    file.opset = 5;
+    assert_fails(try_open(&file), SW_INVALID, "opset is 5", "opset_version=20");
 }
 
 static sw_status build_for(const onnx_file *file, sw_type type) {

@@ -1,6 +1,5 @@
 // Each lowering on a small input, against values that follow from the op's definition.
 #include "base/numbers.h"
-#include "formats/file.h"
 #include "formats/onnx/ops.h"
 #include "tests/support/check.h"
 #include "tests/support/models.h"
@@ -247,16 +246,6 @@ static void a_buffer_folds_as_an_exponent_and_a_parameter_does_not(void **state)
     }
 }
 
-static void the_docs_list_every_op(void **state) {
-    sw_bytes page = {0};
-    assert_ok(sw_map_file(*state, SW_SOURCE_DIR "/docs/models.md", &page));
-    for (int i = 0; sw_onnx_op_at(i); i++) {
-        const char *word = sw_arena_format(*state, "`%s`", sw_onnx_op_at(i)->name);
-        if (!memmem(page.data, page.size, word, strlen(word)))
-            fail_msg("docs/models.md lacks %s", word);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(arithmetic),
@@ -271,7 +260,6 @@ int main(void) {
         scratch_test(dropout_needs_training_and_its_switch),
         scratch_test(an_input_decides_a_shape_only_when_it_has_data),
         scratch_test(a_buffer_folds_as_an_exponent_and_a_parameter_does_not),
-        scratch_test(the_docs_list_every_op),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
