@@ -50,6 +50,11 @@ sw_status sw_map_file(sw_arena *arena, const char *path, sw_bytes *bytes) {
     return status;
 }
 
+void sw_release_mapped(sw_bytes part) {
+    size_t into_page = (uintptr_t)part.data % (uintptr_t)sysconf(_SC_PAGESIZE);
+    (void)madvise((void *)(part.data - into_page), into_page + part.size, MADV_DONTNEED);
+}
+
 // These three return 0 or an errno.
 static int write_all(int descriptor, sw_bytes bytes) {
     for (size_t done = 0; done < bytes.size;) {

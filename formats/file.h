@@ -12,6 +12,8 @@ typedef struct {
 // never NULL and has no final NUL. A file that cannot be read is SW_INVALID; the message starts with the
 // path.
 SW_NODISCARD sw_status sw_map_file(sw_arena *arena, const char *path, sw_bytes *bytes);
+// Takes a part of a mapped file out of this process's resident memory. Reading it again faults it back in.
+void sw_release_mapped(sw_bytes part);
 
 // Replaces the file with the parts, end to end. Readers see the old content or the new, never a mix, and
 // a failure (SW_FAILED) leaves the old. A device or a pipe is written in place.

@@ -13,9 +13,16 @@ typedef struct {
 typedef struct {
     const char *name;
     sw_shape shape;    // weights are f32
-    bool trains;       // a parameter; otherwise a buffer
+    bool trains;       // a parameter that is not frozen
     bool is_statistic; // a buffer that batch norm reads or updates
+    bool is_frozen;    // a parameter that the job keeps as it is
+    bool is_shared;    // several of the model's nodes read it
 } sw_weight;
+
+// Whether a run's weights.safetensors has it. Other buffers stay in the model.
+static inline bool sw_is_saved(const sw_weight *weight) {
+    return weight->trains || weight->is_frozen || weight->is_statistic;
+}
 
 typedef enum { SW_NORM_AS_EXPORTED, SW_NORM_TRAIN, SW_NORM_LOCAL, SW_NORM_FROZEN } sw_norm_mode;
 
@@ -52,4 +59,5 @@ struct sw_model {
                        sw_forward *forward);
     // Writes a weight's starting values. Only built-in models use the seed.
     sw_status (*load_weight)(const sw_model *model, int weight, uint64_t seed, float *values);
+    const struct sw_saved_weights *saved; // for formats/saved_weights.c
 };

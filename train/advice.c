@@ -57,6 +57,8 @@ static void check_fusion_flags(sw_arena *arena, sw_purpose purpose, sw_setup *se
 }
 
 void sw_advise(sw_arena *arena, sw_purpose purpose, sw_setup *setup) {
+    if (setup->task.notice)
+        sw_add_notice(arena, setup, setup->task.notice);
     explain_idle_ranks(arena, setup);
     check_precision(arena, setup);
     check_fusion_flags(arena, purpose, setup);

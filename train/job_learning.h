@@ -8,10 +8,14 @@ typedef enum { SW_LOSS_CROSS_ENTROPY, SW_LOSS_MSE } sw_loss_kind;
 typedef enum { SW_OPTIMIZER_SGD, SW_OPTIMIZER_ADAM, SW_OPTIMIZER_ADAMW } sw_optimizer_kind;
 typedef enum { SW_SCHEDULE_CONSTANT, SW_SCHEDULE_COSINE } sw_schedule_kind;
 
+typedef SW_VEC(const char *) sw_globs;
+
 typedef struct {
     const char *file; // NULL for a built-in model
     sw_builtin_spec builtin;
     sw_norm_mode batch_norm;
+    const char *weights; // NULL for none
+    sw_globs frozen;
 } sw_job_model;
 
 typedef struct {

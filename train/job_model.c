@@ -1,4 +1,5 @@
 // The keys under `model`.
+#include "train/job_learning_values.h"
 #include "train/job_rows.h"
 
 // clang-format off
@@ -38,9 +39,8 @@ static const sw_job_key model_keys[] = {
         .range = &below_1, .fallback = "0", .when = &builtin),
     KEY(model.batch_norm, choice, "whose statistics batch norm uses, by default as exported",
         .words = WORDS("train", "local", "frozen"), .first = SW_NORM_TRAIN),
-
-    UNSUPPORTED("model.weights", NULL),
-    UNSUPPORTED("model.frozen", "[]"),
+    KEY(model.weights, path, "a safetensors file whose values replace the model's, by name"),
+    KEY(model.frozen, globs, "globs of the parameters that do not train"),
 };
 // clang-format on
 SECTION(model, model_keys);

@@ -1,7 +1,7 @@
 #include "train/task.h"
 
-#include "formats/onnx/onnx.h"
 #include "graph/build.h"
+#include "train/model_source.h"
 
 #include <inttypes.h>
 
@@ -100,15 +100,9 @@ static sw_status fit_data(sw_arena *arena, sw_arena *scratch, sw_task *task) {
     return sw_data_expect(task->data, &needs);
 }
 
-static sw_status open_model(sw_arena *arena, const sw_job *job, sw_model **model) {
-    if (job->model.file)
-        return sw_onnx_open(arena, job->model.file, model);
-    return sw_job_context(job, "model.builtin", sw_builtin_model(arena, &job->model.builtin, model));
-}
-
 sw_status sw_task_open(sw_arena *arena, const sw_job *job, sw_task *task) {
     *task = (sw_task){.job = job};
-    SW_TRY(open_model(arena, job, &task->model));
+    SW_TRY(sw_open_model(arena, job, &task->model, &task->notice));
     SW_TRY(sw_data_open(arena, job, task->model, &task->data));
     task->batch = sw_data_train_batch(task->data, 0).size;
     sw_arena *scratch = sw_arena_create();

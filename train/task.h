@@ -6,6 +6,7 @@
 typedef struct {
     const sw_job *job;
     sw_model *model;
+    const char *notice; // for the user, about model.weights; or NULL
     sw_data *data;
     int64_t batch;   // samples in a full batch: train.batch, or all of them if there are fewer
     sw_shape output; // the model's first, for a full batch

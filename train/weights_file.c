@@ -83,7 +83,7 @@ sw_status sw_save_weights(const sw_group *everyone, const sw_task *task, const s
     sw_arena *scratch = sw_arena_create();
     saver s = {everyone, task->model, plan, replica, .latest = sw_arena_create()};
     for (int i = 0; i < s.model->weights.count; i++)
-        if (s.model->weights.items[i].trains || s.model->weights.items[i].is_statistic)
+        if (sw_is_saved(&s.model->weights.items[i]))
             SW_PUSH(scratch, &s.weights, i);
     int rank = sw_group_rank(everyone);
     sw_status status = rank == 0 ? write_all(scratch, &s, path) : SW_OK;

@@ -1,15 +1,7 @@
 #include "formats/onnx/onnx.h"
 
+#include "formats/file.h"
 #include "formats/onnx/model.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
-
-// Takes the pages out of this process's resident memory. Reading them again faults them back in.
-static void release_mapped(char *data, size_t bytes) {
-    size_t into_page = (uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE);
-    (void)madvise(data - into_page, into_page + bytes, MADV_DONTNEED);
-}
 
 static sw_status load_weight(const sw_model *base, int weight, uint64_t seed, float *values) {
     (void)seed;
@@ -21,7 +13,7 @@ static sw_status load_weight(const sw_model *base, int weight, uint64_t seed, fl
         return SW_OK;
     sw_convert(values, SW_F32, stored->tensor.data, stored->tensor.type.dtype, count);
     if (stored->is_mapped)
-        release_mapped(stored->tensor.data, sw_type_bytes(&stored->tensor.type));
+        sw_release_mapped((sw_bytes){stored->tensor.data, sw_type_bytes(&stored->tensor.type)});
     return SW_OK;
 }
 

@@ -6,7 +6,8 @@
 #include <string.h>
 
 typedef struct {
-    bool as_operand, as_setting, as_statistic;
+    int as_operand; // times
+    bool as_setting, as_statistic;
 } usage;
 
 typedef enum { CONSTANT, BUFFER, PARAMETER } role;
@@ -25,7 +26,7 @@ static void note_uses(sw_arena *arena, const sw_onnx_node *node, const sw_onnx_o
         else if (sw_onnx_is_setting(op, i))
             use->as_setting = true;
         else
-            use->as_operand = true;
+            use->as_operand++;
     }
 }
 
@@ -83,8 +84,8 @@ void sw_onnx_list_weights(sw_arena *arena, sw_onnx_model *model) {
         if (found == CONSTANT)
             continue;
         SW_PUSH(arena, &model->initializer_of, i);
-        SW_PUSH(
-            arena, &model->model.weights,
-            (sw_weight){stored->name, stored->tensor.type.shape, found == PARAMETER, uses[i].as_statistic});
+        SW_PUSH(arena, &model->model.weights,
+                (sw_weight){stored->name, stored->tensor.type.shape, found == PARAMETER, uses[i].as_statistic,
+                            .is_shared = uses[i].as_operand > 1});
     }
 }

@@ -1,0 +1,94 @@
+#include "train/model_source.h"
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "formats/onnx/onnx.h"
+#include "formats/saved_weights.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+// A name may hold brackets, which a glob reads as a set.
+static bool matches(const char *glob, const sw_weight *weight) {
+    return (weight->trains || weight->is_frozen) &&
+           (!strcmp(glob, weight->name) || !fnmatch(glob, weight->name, 0));
+}
+
+static bool matches_any(const char *glob, const sw_model *model) {
+    for (int i = 0; i < model->weights.count; i++)
+        if (matches(glob, &model->weights.items[i]))
+            return true;
+    return false;
+}
+
+// The glob with a wildcard that it lacks, or else the nearest of the parameters' names and their modules'.
+static const char *suggest(sw_arena *arena, const char *glob, const sw_model *model) {
+    const char *wider[] = {sw_arena_format(arena, "%s.*", glob), sw_arena_format(arena, "*.%s", glob),
+                           sw_arena_format(arena, "*.%s.*", glob)};
+    for (int i = 0; i < SW_COUNT(wider); i++)
+        if (matches_any(wider[i], model))
+            return wider[i];
+    SW_VEC(const char *) names = {0};
+    for (int i = 0; i < model->weights.count; i++) {
+        const char *name = model->weights.items[i].name;
+        if (!matches("*", &model->weights.items[i]))
+            continue;
+        SW_PUSH(arena, &names, name);
+        for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+            SW_PUSH(arena, &names, sw_arena_format(arena, "%.*s.*", (int)(dot - name), name));
+            SW_PUSH(arena, &names, sw_arena_format(arena, "*%s", dot));
+        }
+    }
+    return sw_nearest(glob, names.items, names.count);
+}
+
+static sw_status unmatched(const sw_job *job, const char *key, const sw_model *model, const char *glob) {
+    sw_arena *arena = sw_arena_create();
+    const char *nearest = suggest(arena, glob, model);
+    sw_status status = sw_job_error(job, key, "'%s' matches no parameter of %s; %s", glob, model->name,
+                                    nearest ? sw_arena_format(arena, "did you mean '%s'?", nearest)
+                                            : "export the model with its weights as initializers");
+    sw_arena_destroy(arena);
+    return status;
+}
+
+sw_status sw_match_parameters(const sw_job *job, const char *key, const sw_model *model,
+                              const sw_globs *globs, bool *chosen) {
+    for (int g = 0; g < globs->count; g++) {
+        if (!matches_any(globs->items[g], model))
+            return unmatched(job, key, model, globs->items[g]);
+        for (int i = 0; i < model->weights.count; i++)
+            chosen[i] |= matches(globs->items[g], &model->weights.items[i]);
+    }
+    return SW_OK;
+}
+
+static sw_status freeze(sw_arena *arena, const sw_job *job, sw_model *model) {
+    bool *frozen = SW_NEW(arena, bool, model->weights.count), any_trains = false;
+    SW_TRY(sw_match_parameters(job, "model.frozen", model, &job->model.frozen, frozen));
+    const char *last = NULL;
+    for (int i = 0; i < model->weights.count; i++) {
+        sw_weight *weight = &model->weights.items[i];
+        weight->is_frozen = frozen[i];
+        weight->trains &= !frozen[i];
+        any_trains |= weight->trains;
+        last = frozen[i] ? weight->name : last;
+    }
+    if (any_trains || !last)
+        return SW_OK;
+    return sw_job_error(job, "model.frozen",
+                        "it freezes every parameter of %s, so there is nothing to train; leave some out, "
+                        "such as '%s'",
+                        model->name, last);
+}
+
+sw_status sw_open_model(sw_arena *arena, const sw_job *job, sw_model **model, const char **notice) {
+    *notice = NULL;
+    SW_TRY(job->model.file
+               ? sw_onnx_open(arena, job->model.file, model)
+               : sw_job_context(job, "model.builtin", sw_builtin_model(arena, &job->model.builtin, model)));
+    if (job->model.weights)
+        SW_TRY(sw_job_context(job, "model.weights",
+                              sw_use_saved_weights(arena, *model, job->model.weights, notice)));
+    return freeze(arena, job, *model);
+}
