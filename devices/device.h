@@ -8,7 +8,7 @@
 
 typedef struct sw_device sw_device;
 typedef struct sw_buffer sw_buffer;
-typedef struct sw_stream sw_stream;
+typedef struct sw_stream sw_stream; // on a GPU the pointer is the CUstream, which custom ops get
 typedef struct sw_event sw_event;
 typedef struct sw_executable sw_executable;
 typedef struct sw_recording sw_recording;

@@ -78,7 +78,7 @@ static sw_shape required_layout(const sw_node *node, int input) {
 static wish wish_of_input(const sw_node *node, int input, wish own) {
     if (sw_is(node, SW_OP_MATMUL))
         return (wish){.needs_strides = true};
-    if (node->op->op_class == SW_CLASS_LIBRARY || node->op->op_class == SW_CLASS_COLLECTIVE)
+    if (sw_computes(node) && !sw_is_fusible(node))
         return wish_for(node->inputs[input], required_layout(node, input));
     if (sw_is(node, SW_OP_RESHAPE)) {
         if (own.needs_strides && own.strength < SAVES_A_COPY && joins_axes(node))

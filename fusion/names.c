@@ -141,6 +141,8 @@ static const char *objection(sw_op_list list, const sw_op *op) {
         return "is a value that no kernel computes";
     if (op->op_class == SW_CLASS_COLLECTIVE)
         return "is a message between ranks, which always runs by itself";
+    if (op->op_class == SW_CLASS_CUSTOM)
+        return "is a call into your library, which always runs by itself";
     if (list.expands)
         return op->expand ? NULL : "is a primitive, with nothing to open; the cluster lists take primitives";
     if (op->op_class == SW_CLASS_VIEW && list.disables)

@@ -19,9 +19,9 @@ void sw_start_op_key(sw_arena *arena, sw_map *contents, const sw_node *node, sw_
     memcpy(&real, &a->real, sizeof real);
     const void *data =
         a->data ? intern(arena, contents, a->data, sw_type_bytes(&node->type), (void *)a->data) : NULL;
-    int64_t words[] = {(intptr_t)node->op, a->dtype,  a->axes,       a->axis, a->space,
-                       a->index,           a->groups, a->count,      a->mode, a->rank_group,
-                       a->integer,         real,      (intptr_t)data};
+    int64_t words[] = {(intptr_t)node->op, a->dtype,           a->axes, a->axis,       a->space,   a->index,
+                       a->groups,          a->count,           a->mode, a->rank_group, a->integer, real,
+                       (intptr_t)data,     (intptr_t)a->custom};
     key->count = 0;
     for (int i = 0; i < SW_COUNT(words); i++)
         SW_PUSH(arena, key, words[i]);

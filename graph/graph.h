@@ -33,7 +33,8 @@ typedef struct {
     int64_t rank_group; // sw_rank_group
     int64_t integer;
     double real;
-    const void *data; // borrowed; outlives the graph
+    const void *data;                   // borrowed; outlives the graph
+    const struct sw_custom_use *custom; // likewise; see graph/custom.h
 } sw_attrs;
 
 // The ranks that a sum runs over.

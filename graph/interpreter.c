@@ -84,6 +84,8 @@ static sw_status compute(sw_arena *scratch, const sw_node *node, const sw_tensor
         return SW_OK;
     case SW_CLASS_LIBRARY:
         return sw_interpret_library(scratch, node, in, out);
+    case SW_CLASS_CUSTOM:
+        return sw_interpret_custom(scratch, node, in, out);
     default:
         return expand(scratch, node, in, out);
     }

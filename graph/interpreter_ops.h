@@ -28,3 +28,5 @@ SW_NODISCARD sw_status sw_interpret_reduce(sw_arena *scratch, const sw_node *nod
                                            const sw_tensor *out);
 SW_NODISCARD sw_status sw_interpret_library(sw_arena *scratch, const sw_node *node, const sw_tensor *in,
                                             const sw_tensor *out);
+SW_NODISCARD sw_status sw_interpret_custom(sw_arena *scratch, const sw_node *node, const sw_tensor *in,
+                                           const sw_tensor *out);

@@ -13,7 +13,7 @@ typedef struct {
     sw_shape strides;
 } sw_strided;
 
-// An op of SW_CLASS_LIBRARY, with no empty operand.
+// An op of SW_CLASS_LIBRARY or SW_CLASS_CUSTOM, with no empty operand.
 // matmul: each operand and the result has stride 1 along one of its last two axes, and along the other
 // a stride of at least that axis's extent, unless an extent of 1 makes either moot.
 // conv, pool and their gradients: activations are dense with channels last, weights dense and row-major.
@@ -23,6 +23,10 @@ typedef struct {
     int input_count;
     sw_strided inputs[2];
     sw_strided result;
+    // Of a custom op, which has no `inputs`: all its operands, dense and row-major. It is its kernel's only
+    // stage.
+    const struct sw_custom_call *custom;
+    const sw_strided *custom_inputs;
 } sw_library_call;
 
 // Fails for operands of a type that no device's libraries take.
@@ -62,3 +66,8 @@ typedef struct {
     // With rank 0 the stages are independent of each other.
     sw_shape tile_domain;
 } sw_kernel;
+
+// No device prepares such a kernel: see devices/custom.h.
+static inline bool sw_is_custom_kernel(const sw_kernel *kernel) {
+    return kernel->stages.count == 1 && kernel->stages.items[0].call && kernel->stages.items[0].call->custom;
+}

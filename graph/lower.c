@@ -1,6 +1,7 @@
 #include "graph/lower.h"
 
 #include "base/numbers.h"
+#include "graph/custom.h"
 #include "graph/lower_nest.h"
 #include "graph/nest.h"
 #include "graph/view.h"
@@ -55,7 +56,8 @@ int sw_buffer_of(sw_arena *arena, sw_kernel *kernel, const sw_node *node, bool w
     for (int i = 0; i < kernel->buffers.count; i++)
         if (kernel->buffers.items[i].node == node->id)
             return i;
-    bool zeroed = written && (sw_is(node, SW_OP_SCATTER_ADD) || sw_is_atomic_sum(node));
+    bool zeroed = written && (sw_is(node, SW_OP_SCATTER_ADD) || sw_is_atomic_sum(node) ||
+                              node->op->op_class == SW_CLASS_CUSTOM);
     SW_PUSH(arena, &kernel->buffers,
             (sw_kernel_buffer){node->id, sw_type_bytes(&node->type), written, zeroed, false});
     return kernel->buffers.count - 1;
@@ -110,12 +112,17 @@ static sw_stage lower_call(sw_arena *arena, const sw_node *node, sw_kernel *kern
     sw_library_call *call = SW_NEW(arena, sw_library_call, 1);
     *call =
         (sw_library_call){.code = node->op->code, .attrs = *node->attrs, .input_count = node->input_count};
+    sw_strided *inputs = call->inputs;
+    if (node->op->op_class == SW_CLASS_CUSTOM) {
+        inputs = SW_NEW(arena, sw_strided, node->input_count);
+        *call = (sw_library_call){node->op->code, .custom = sw_custom_call_of(arena, node),
+                                  .custom_inputs = inputs};
+    }
     for (int i = 0; i < node->input_count; i++) {
         sw_view view;
-        bool readable =
-            sw_resolve_view(node->inputs[i], &view) && sw_library_operand(node, i, &call->inputs[i]);
+        bool readable = sw_resolve_view(node->inputs[i], &view) && sw_library_operand(node, i, &inputs[i]);
         assert(readable);
-        call->inputs[i].buffer = sw_buffer_of(arena, kernel, view.root, false);
+        inputs[i].buffer = sw_buffer_of(arena, kernel, view.root, false);
     }
     call->result = (sw_strided){sw_buffer_of(arena, kernel, node, true), node->type, 0,
                                 sw_layout_strides(&node->type.shape, &node->layout)};
@@ -193,8 +200,8 @@ static void measure_tile_domain(const sw_node *node, sw_shape *domain) {
 static void add_stage(sw_arena *arena, const sw_stage_nodes *members, const bool *stored, sw_kernel *kernel) {
     const sw_node *last = members->nodes.items[members->nodes.count - 1];
     int known_buffers = kernel->buffers.count;
-    sw_stage stage = last->op->op_class == SW_CLASS_LIBRARY ? lower_call(arena, last, kernel)
-                                                            : sw_lower_nest(arena, members, kernel);
+    bool is_call = last->op->op_class == SW_CLASS_LIBRARY || last->op->op_class == SW_CLASS_CUSTOM;
+    sw_stage stage = is_call ? lower_call(arena, last, kernel) : sw_lower_nest(arena, members, kernel);
     SW_PUSH(arena, &kernel->stages, stage);
     measure_tile_domain(last, &kernel->tile_domain);
     for (int i = known_buffers; i < kernel->buffers.count; i++) {

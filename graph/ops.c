@@ -71,6 +71,9 @@ static const sw_op ops[SW_OP_COUNT] = {
 
     ROW(ALL_SUM, "all_sum", COLLECTIVE, 1, sw_infer_float, sw_grad_all_sum, NULL),
 
+    ROW(CUSTOM, "custom", CUSTOM, SW_VARIADIC, sw_infer_custom, sw_grad_custom, NULL),
+    ROW(CUSTOM_GRAD, "custom_grad", CUSTOM, SW_VARIADIC, sw_infer_custom, NULL, NULL),
+
     ROW(RELU, "relu", COMPOUND, 1, sw_infer_number, sw_grad_relu, sw_expand_relu),
     ROW(SIGMOID, "sigmoid", COMPOUND, 1, sw_infer_float, sw_grad_sigmoid, sw_expand_sigmoid),
     ROW(GELU, "gelu", COMPOUND, 1, sw_infer_float, sw_grad_gelu, sw_expand_gelu),
@@ -89,6 +92,8 @@ static const sw_op ops[SW_OP_COUNT] = {
         sw_expand_attention),
     ROW(ATTENTION_GRAD, "attention_grad", COMPOUND, SW_ATTENTION_DY + 1, sw_infer_attention, NULL,
         sw_expand_attention),
+    ROW(CUSTOM_RESULT, "custom_result", COMPOUND, 1, sw_infer_custom, sw_grad_custom_result,
+        sw_expand_custom_result),
 };
 
 const sw_op *sw_op_of(sw_opcode code) {

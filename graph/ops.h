@@ -58,6 +58,10 @@ typedef enum {
 
     SW_OP_ALL_SUM, // over rank_group. Collective: no pass fuses, clones or reorders it.
 
+    // A user's function: see graph/custom.h. These and custom_result read custom, dtype and shape.
+    SW_OP_CUSTOM,
+    SW_OP_CUSTOM_GRAD, // (the op's operands, y, dy): its float inputs' gradients, end to end
+
     // Compound ops, which expand into the ones above.
     SW_OP_RELU, SW_OP_SIGMOID, SW_OP_GELU, SW_OP_GELU_TANH,
     SW_OP_SOFTMAX, SW_OP_LOG_SOFTMAX, // over `axes`
@@ -78,6 +82,7 @@ typedef enum {
     // Also takes dy. `index` says whose gradient it is: q's, k's, v's, or for SW_ATTENTION_SCALE that of
     // the softmax's operand. Those with equal operands share a kernel.
     SW_OP_ATTENTION_GRAD,
+    SW_OP_CUSTOM_RESULT, // output `index` of a custom op that has several
 
     SW_OP_COUNT
 } sw_opcode;
@@ -116,6 +121,7 @@ typedef enum {
     SW_CLASS_INDEXED, // gather and scatter
     SW_CLASS_LIBRARY, // products, convolution and pooling
     SW_CLASS_COLLECTIVE,
+    SW_CLASS_CUSTOM,
     SW_CLASS_COMPOUND,
 } sw_op_class;
 

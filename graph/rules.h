@@ -39,6 +39,11 @@ sw_infer_rule sw_infer_attention;
 sw_expand_rule sw_expand_attention;
 sw_gradient_rule sw_grad_attention;
 
+// custom.c
+sw_infer_rule sw_infer_custom;
+sw_expand_rule sw_expand_custom_result;
+sw_gradient_rule sw_grad_custom, sw_grad_custom_result;
+
 static inline sw_dtype sw_product_dtype(const sw_node *node) {
     return node->attrs->mode == SW_WIDE_RESULT ? SW_F32 : node->inputs[0]->type.dtype;
 }

@@ -2,6 +2,7 @@
 // guessing the result's split from one operand's and checking the guess by that rule.
 #include "graph/shard_flow.h"
 
+#include "graph/custom.h"
 #include "graph/interpreter.h"
 
 #include <inttypes.h>
@@ -65,6 +66,9 @@ static bool keeps_apart(const sw_node *node, int axis) {
     case SW_OP_BATCH_MEAN:
     case SW_OP_BATCH_VARIANCE:
         return axis == 1;
+    case SW_OP_CUSTOM:
+    case SW_OP_CUSTOM_RESULT:
+        return axis == 0 && node->attrs->custom->op->batched;
     case SW_OP_ALL_SUM:
         return node->attrs->rank_group == SW_THIS_RANK;
     case SW_OP_GATHER:
@@ -93,6 +97,8 @@ static bool lacks_axis(const sw_node *node, int index, int axis) {
         return index == 1;
     case SW_OP_BATCH_NORM:
         return index > 0 && axis != 1;
+    case SW_OP_CUSTOM:
+        return !sw_custom_is_batched(node->attrs->custom, index);
     default:
         return false;
     }

@@ -1,5 +1,6 @@
 #include "graph/work.h"
 
+#include "graph/custom.h"
 #include "graph/nest.h"
 
 #include <math.h>
@@ -75,12 +76,21 @@ static void add_convolution(tally *t, const sw_library_call *call) {
     add_product(t, call, elements_of(y) * taps, 0, outputs, inputs);
 }
 
+// Only a rehearsal can tell what it computes, so it counts as one pass over its operands.
+static void add_custom(tally *t, const sw_library_call *call) {
+    for (int i = 0; i < call->custom->parameters.count; i++)
+        if (call->custom->parameters.items[i].operand >= 0)
+            touch(t, &call->custom_inputs[call->custom->parameters.items[i].operand]);
+}
+
 static void add_call(tally *t, const sw_library_call *call) {
     for (int i = 0; i < call->input_count; i++)
         touch(t, &call->inputs[i]);
     touch(t, &call->result);
     note_parallelism(t, elements_of(&call->result));
-    if (call->code == SW_OP_MATMUL)
+    if (call->custom)
+        add_custom(t, call);
+    else if (call->code == SW_OP_MATMUL)
         add_matmul(t, call);
     else if (call->code == SW_OP_POOL || call->code == SW_OP_POOL_GRAD)
         t->work.element_ops += 2 * (double)sw_shape_size(&call->attrs.window) *

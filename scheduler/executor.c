@@ -1,5 +1,7 @@
 #include "scheduler/executor.h"
 
+#include "devices/custom.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -26,6 +28,7 @@ struct sw_loaded_program {
     const sw_program *program;
     sw_buffer *constants;
     sw_executable **executables; // by action
+    sw_custom_runner **runners;  // likewise, in their place
     sw_place *places;            // room for any one launch's
     int region_count;            // that its addresses need
     bool has_run;
@@ -67,6 +70,10 @@ static sw_status in_kernel(sw_status status, const sw_kernel *kernel) {
     return sw_context(status, "%s kernel of node %d", roles[origin.role], origin.source);
 }
 
+static bool is_custom(const sw_action *action) {
+    return action->kind == SW_DO_LAUNCH && sw_is_custom_kernel(action->kernel);
+}
+
 static int address_count(const sw_action *action) {
     switch (action->kind) {
     case SW_DO_LAUNCH:
@@ -98,7 +105,11 @@ static sw_status prepare_kernels(sw_loaded_program *loaded) {
     sw_device *device = loaded->executor->device;
     for (int i = 0; i < loaded->program->actions.count; i++) {
         const sw_action *action = &loaded->program->actions.items[i];
-        if (action->kind == SW_DO_LAUNCH)
+        if (is_custom(action))
+            SW_TRY(in_kernel(
+                sw_custom_runner_create(loaded->memory, device, action->kernel, &loaded->runners[i]),
+                action->kernel));
+        else if (action->kind == SW_DO_LAUNCH)
             SW_TRY(in_kernel(device->api->prepare(device, action->kernel, &loaded->executables[i]),
                              action->kernel));
     }
@@ -109,7 +120,7 @@ sw_status sw_stock_kernels(sw_device *device, const sw_program *program) {
     for (int i = 0; i < program->actions.count; i++) {
         const sw_action *action = &program->actions.items[i];
         sw_executable *executable = NULL;
-        if (action->kind == SW_DO_LAUNCH)
+        if (action->kind == SW_DO_LAUNCH && !is_custom(action))
             SW_TRY(in_kernel(device->api->prepare(device, action->kernel, &executable), action->kernel));
         device->api->discard(executable);
     }
@@ -165,7 +176,8 @@ sw_status sw_executor_load(sw_executor *executor, const sw_program *program, sw_
                                    .executor = executor,
                                    .next = executor->programs,
                                    .program = program,
-                                   .executables = SW_NEW(memory, sw_executable *, program->actions.count)};
+                                   .executables = SW_NEW(memory, sw_executable *, program->actions.count),
+                                   .runners = SW_NEW(memory, sw_custom_runner *, program->actions.count)};
     executor->programs = *loaded;
     sw_status status = load(*loaded);
     if (status) {
@@ -234,7 +246,11 @@ static sw_status run_action(sw_loaded_program *loaded, const sw_run_context *con
         places[i] = locate(loaded, context, action->addresses[i]);
     switch (action->kind) {
     case SW_DO_LAUNCH:
-        return in_kernel(api->launch(executor->stream, loaded->executables[index], places), action->kernel);
+        return in_kernel(
+            loaded->runners[index]
+                ? sw_custom_run(loaded->runners[index], executor->stream, places, context->rehearses)
+                : api->launch(executor->stream, loaded->executables[index], places),
+            action->kernel);
     case SW_DO_ZERO:
         return api->zero(executor->stream, places[0], action->bytes);
     case SW_DO_COPY:
@@ -273,6 +289,10 @@ static sw_status advance_messages(const sw_run_context *context) {
 static bool is_message(const sw_action *action, const sw_run_context *context) {
     return context->courier &&
            (action->kind == SW_DO_ALL_SUM || (action->kind == SW_DO_REDUCE && context->reduces));
+}
+
+static bool is_recordable(const sw_action *action, const sw_run_context *context) {
+    return !is_message(action, context) && !is_custom(action);
 }
 
 static sw_status run_one_by_one(sw_loaded_program *loaded, const sw_run_context *context, range actions) {
@@ -314,7 +334,7 @@ static sw_status replay(sw_loaded_program *loaded, const sw_run_context *context
 
 static sw_status run_by_stretches(sw_loaded_program *loaded, const sw_run_context *context, range actions) {
     for (range next = {actions.first, actions.first}; next.first < actions.end; next.first = next.end) {
-        while (next.end < actions.end && !is_message(&loaded->program->actions.items[next.end], context))
+        while (next.end < actions.end && is_recordable(&loaded->program->actions.items[next.end], context))
             next.end++;
         next.end = (int)sw_max(next.end, next.first + 1);
         SW_TRY(next.end - next.first > 1 ? replay(loaded, context, next)
@@ -334,12 +354,6 @@ sw_status sw_executor_run(sw_loaded_program *loaded, const sw_run_context *conte
     loaded->has_run |= context->part != SW_FIRST_HALF;
     loaded->runs += loaded->marks && context->part != SW_FIRST_HALF;
     return (replays ? run_by_stretches : run_one_by_one)(loaded, context, actions);
-}
-
-sw_status sw_executor_warm(sw_executor *executor) {
-    return executor->arena ? executor->device->api->zero(executor->stream, (sw_place){executor->arena, 0},
-                                                         executor->arena_bytes)
-                           : SW_OK;
 }
 
 sw_status sw_executor_start_profile(sw_loaded_program *loaded) {

@@ -1,5 +1,5 @@
 // Runs programs on one device. Loading compiles and allocates; running does neither. On a device that can, a
-// program's second run records each stretch between two messages, and later runs replay those.
+// program's second run records each stretch between two messages or custom ops, and later runs replay those.
 #pragma once
 
 #include "scheduler/courier.h"
@@ -26,9 +26,6 @@ SW_NODISCARD sw_status sw_stock_kernels(sw_device *device, const sw_program *pro
 // Of device memory: the arena, and the loaded programs' constants.
 size_t sw_executor_bytes(const sw_executor *executor);
 
-// Touches all of the arena, so that a first run is as quick as the next.
-SW_NODISCARD sw_status sw_executor_warm(sw_executor *executor);
-
 typedef enum { SW_WHOLE_RUN, SW_FIRST_HALF, SW_SECOND_HALF } sw_run_part;
 
 // What a run needs from its caller.
@@ -39,6 +36,7 @@ typedef struct {
     bool reduces;        // otherwise SW_DO_REDUCE does nothing
     sw_run_part part;    // of the program, around its pause
     sw_mail *mail;       // NULL, or messages to advance between launches
+    bool rehearses;      // on made-up values, which a custom op may refuse
 } sw_run_context;
 
 // Collective if the program has messages. It waits neither for the stream nor for the buckets. After a

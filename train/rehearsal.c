@@ -51,7 +51,7 @@ static sw_status run_act(sw_replica *replica, const act *next, const sw_batch *b
         SW_TRY(sw_feed_samples(programs->feeder, batch,
                                sw_step_of(replica->own, 0)->pieces.items[next->piece].share,
                                regions->places[SW_REGION_SLOT]));
-    SW_TRY(sw_regions_run(regions, programs->programs[next->position], (sw_run_context){0}));
+    SW_TRY(sw_regions_run(regions, programs->programs[next->position], (sw_run_context){.rehearses = true}));
     return regions->worker->device->api->synchronize(regions->worker->stream);
 }
 

@@ -176,7 +176,7 @@ static void rules_agree_with_finite_differences(void **state) {
 }
 
 static void every_rule_has_a_case(void **state) {
-    bool checked[SW_OP_COUNT] = {0};
+    bool checked[SW_OP_COUNT] = {[SW_OP_CUSTOM] = true, [SW_OP_CUSTOM_RESULT] = true}; // in custom_test.c
     for (int i = 0; i < SW_COUNT(cases); i++)
         checked[last_node(parse(*state, cases[i].text))->op->code] = true;
     for (int code = 0; code < SW_OP_COUNT; code++)

@@ -44,8 +44,9 @@ static void rounding_hardly_moves_the_outputs(void **state) {
 static void every_forward_op_turns_up(void **state) {
     bool seen[SW_OP_COUNT] = {
         [SW_OP_RANDOM] = true, // inside dropout
-        [SW_OP_ALL_SUM] = true,   [SW_OP_CONV_INPUT_GRAD] = true, [SW_OP_CONV_WEIGHT_GRAD] = true,
-        [SW_OP_POOL_GRAD] = true, [SW_OP_ATTENTION_GRAD] = true,
+        [SW_OP_ALL_SUM] = true,     [SW_OP_CONV_INPUT_GRAD] = true, [SW_OP_CONV_WEIGHT_GRAD] = true,
+        [SW_OP_POOL_GRAD] = true,   [SW_OP_ATTENTION_GRAD] = true,  [SW_OP_CUSTOM] = true,
+        [SW_OP_CUSTOM_GRAD] = true, [SW_OP_CUSTOM_RESULT] = true, // see custom_test.c
     };
     for (int seed = 0; seed < SEEDS; seed++) {
         const sw_graph *graph = make_random_graph(*state, seed).graph;
