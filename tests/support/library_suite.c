@@ -296,11 +296,11 @@ static void check_convolution(sliding s, int64_t groups, int64_t depth, int64_t 
     s.y.dims[1] = s.w.dims[0] = groups * filters;
     sw_strided x = channels_last(s.x), y = channels_last(s.y);
     sw_strided w = {.type = {SW_F32, s.w}, .strides = sw_row_major_strides(&s.w)};
-    check_in_some_type((sw_library_call){SW_OP_CONV, s.attrs, 2, {x, w}, y});
+    check_in_some_type((sw_library_call){SW_OP_CONV, s.attrs, 2, {x, w}, .result = y});
     s.attrs.shape = s.x;
-    check_in_some_type((sw_library_call){SW_OP_CONV_INPUT_GRAD, s.attrs, 2, {y, w}, x});
+    check_in_some_type((sw_library_call){SW_OP_CONV_INPUT_GRAD, s.attrs, 2, {y, w}, .result = x});
     s.attrs.shape = s.w;
-    check_in_some_type((sw_library_call){SW_OP_CONV_WEIGHT_GRAD, s.attrs, 2, {x, y}, w});
+    check_in_some_type((sw_library_call){SW_OP_CONV_WEIGHT_GRAD, s.attrs, 2, {x, y}, .result = w});
 }
 
 static void random_convolutions(void **state) {
@@ -331,8 +331,8 @@ static void random_poolings(void **state) {
         s.attrs.mode = i % 3;
         s.x.dims[1] = s.y.dims[1] = ONE_OF(1, 3, 17, 64, 129);
         sw_strided x = channels_last(s.x), y = channels_last(s.y);
-        sw_library_call calls[] = {{SW_OP_POOL, s.attrs, 1, {x}, y},
-                                   {SW_OP_POOL_GRAD, s.attrs, 2, {x, y}, x}};
+        sw_library_call calls[] = {{SW_OP_POOL, s.attrs, 1, {x}, .result = y},
+                                   {SW_OP_POOL_GRAD, s.attrs, 2, {x, y}, .result = x}};
         for (int j = 0; j < SW_COUNT(calls); j++) {
             check_call(&calls[j]);
             if (s.attrs.mode == SW_POOL_MAX)
@@ -345,7 +345,7 @@ static void other_types_are_refused(void **state) {
     sw_device *device = subject.device(*state, 1, 1);
     sw_executable *executable = NULL;
     sw_strided x = {.type = {SW_F64, SW_SHAPE(2, 2)}, .strides = SW_SHAPE(2, 1)};
-    sw_stage stage = {.call = &(sw_library_call){SW_OP_MATMUL, {0}, 2, {x, x}, x}};
+    sw_stage stage = {.call = &(sw_library_call){SW_OP_MATMUL, {0}, 2, {x, x}, .result = x}};
     sw_kernel kernel = {.stages = {&stage, 1, 1}};
     assert_fails(device->api->prepare(device, &kernel, &executable), SW_INVALID, "matmul", "f64[2,2]", "f32");
 }
