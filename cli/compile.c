@@ -1,10 +1,10 @@
 #include "cli/compile.h"
 
+#include "base/printable.h"
 #include "base/text.h"
 #include "cli/process.h"
 #include "cli/shell.h"
 #include "devices/codegen/gpu_schedule.h"
-#include "train/printable.h"
 #include "train/stock.h"
 
 #include <ctype.h>

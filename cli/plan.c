@@ -1,9 +1,9 @@
+#include "base/printable.h"
 #include "base/text.h"
 #include "cli/compile.h"
 #include "cli/process.h"
 #include "cli/table.h"
 #include "train/preview.h"
-#include "train/printable.h"
 
 #include <inttypes.h>
 #include <stdio.h>

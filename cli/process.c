@@ -1,7 +1,7 @@
 #include "cli/process.h"
 
 #include "base/clock.h"
-#include "train/printable.h"
+#include "base/printable.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "cli/progress.h"
 
 #include "base/clock.h"
+#include "base/printable.h"
 #include "cli/process.h"
-#include "train/printable.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "cli/table.h"
 
 #include "base/numbers.h"
-#include "train/printable.h"
+#include "base/printable.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "train/profile.h"
 
+#include "base/printable.h"
 #include "base/text.h"
-#include "train/printable.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,10 +3,10 @@
 
 #include "base/clock.h"
 #include "base/median.h"
+#include "base/printable.h"
 #include "comm/messages.h"
 #include "formats/file.h"
 #include "train/balance.h"
-#include "train/printable.h"
 #include "train/profile.h"
 #include "train/weights_file.h"
 

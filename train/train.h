@@ -11,7 +11,7 @@ typedef struct {
 } sw_run_outline;
 
 // Called on rank 0 only, and any may be NULL. Texts may hold whatever the user's files do: see
-// train/printable.h. Arguments last for the call.
+// base/printable.h. Arguments last for the call.
 typedef struct {
     void *context;
     void (*notice)(void *context, const char *text);
