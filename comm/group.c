@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "comm/internal.h"
+#include "comm/join.h"
 
 #include <assert.h>
 #include <dlfcn.h>
@@ -99,12 +100,18 @@ static sw_status start_mpi(sw_group *world) {
     return SW_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &world->notices);
 }
 
+static sw_status describe_lone_process(sw_group *group) {
+    *group = (sw_group){
+        .comm = MPI_COMM_NULL, .notices = MPI_COMM_NULL, .size = 1, .piece_bytes = LARGEST_PIECE_BYTES};
+    if (gethostname(group->host, sizeof group->host) != 0)
+        return sw_error(SW_FAILED, "cannot read the host name: %s", strerror(errno));
+    return SW_OK;
+}
+
 sw_status sw_comm_start(sw_group **world) {
     *world = NULL;
-    sw_group model = {
-        .comm = MPI_COMM_NULL, .notices = MPI_COMM_NULL, .size = 1, .piece_bytes = LARGEST_PIECE_BYTES};
-    if (gethostname(model.host, sizeof model.host) != 0)
-        return sw_error(SW_FAILED, "cannot read the host name: %s", strerror(errno));
+    sw_group model;
+    SW_TRY(describe_lone_process(&model));
     if (was_launched())
         SW_TRY(start_mpi(&model));
     return wrap(&model, model.comm, world);
@@ -118,6 +125,40 @@ void sw_comm_stop(sw_group *world) {
         MPI_Finalize();
     }
     free(world);
+}
+
+bool sw_mpi_is_running(void) {
+    int started = false, ended = false;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started && !ended;
+}
+
+MPI_Comm sw_comm_from_fortran(int handle) {
+    return sw_mpi_is_running() ? MPI_Comm_f2c(handle) : MPI_COMM_NULL;
+}
+
+static sw_status check_communicator(MPI_Comm comm) {
+    int joins_two = false;
+    if (!sw_mpi_is_running())
+        return sw_error(SW_INVALID, "MPI is not running; call MPI_Init first");
+    if (comm == MPI_COMM_NULL || !comm)
+        return sw_error(SW_INVALID,
+                        "the communicator is null; call this only on the ranks that belong to it");
+    SW_TRY(SW_MPI(MPI_Comm_test_inter, comm, &joins_two));
+    if (joins_two)
+        return sw_error(SW_INVALID, "found an intercommunicator; pass the result of MPI_Intercomm_merge");
+    return SW_OK;
+}
+
+sw_status sw_group_join(MPI_Comm comm, sw_group **group) {
+    *group = NULL;
+    sw_group model;
+    SW_TRY(check_communicator(comm));
+    SW_TRY(describe_lone_process(&model));
+    SW_TRY(SW_MPI(MPI_Comm_dup, comm, &model.notices));
+    SW_TRY(SW_MPI(MPI_Comm_set_errhandler, model.notices, MPI_ERRORS_RETURN));
+    return wrap(&model, model.notices, group);
 }
 
 bool sw_comm_was_launched(const sw_group *group) {

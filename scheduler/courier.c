@@ -194,6 +194,18 @@ double sw_courier_seconds_waited(const sw_courier *c) {
     return c ? c->seconds_waited : 0;
 }
 
+sw_status sw_courier_reserve_sum(sw_courier *c, size_t bytes) {
+    if (!c || c->way == IN_PLACE || bytes <= c->route.longest_sum)
+        return SW_OK;
+    void *larger = NULL;
+    SW_TRY(c->api->synchronize(c->route.stream));
+    SW_TRY(c->api->allocate_pinned(c->route.device, bytes, &larger));
+    c->api->release_pinned(c->route.device, c->sums);
+    c->sums = larger;
+    c->route.longest_sum = bytes;
+    return SW_OK;
+}
+
 // These sums are short, and MPI's own reductions on device memory go through the host anyway.
 sw_status sw_courier_all_sum(sw_courier *c, sw_place values, size_t bytes) {
     if (!c || bytes == 0 || sw_group_size(c->route.replicas) == 1)

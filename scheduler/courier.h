@@ -41,6 +41,9 @@ void sw_courier_destroy(sw_courier *courier);
 // Leaves a direct route's kernel, for slices of that many elements, in the device's repository.
 SW_NODISCARD sw_status sw_stock_courier(sw_device *device, int64_t slice);
 
+// Raises the route's longest_sum to that, if it is less.
+SW_NODISCARD sw_status sw_courier_reserve_sum(sw_courier *courier, size_t bytes);
+
 // So far, in sw_courier_all_sum's messages.
 double sw_courier_seconds_waited(const sw_courier *courier);
 

@@ -224,12 +224,19 @@ sw_status sw_data_expect(sw_data *data, const sw_data_needs *needs) {
     return has_eval_files(data) ? expect(data, data->eval.columns, needs) : SW_OK;
 }
 
-static sw_status check_split(const sw_data *data, const split *samples, int part, int parts) {
-    int64_t first = sw_part_start(samples->rows, parts, part),
-            end = sw_part_start(samples->rows, parts, part + 1);
+static sw_status check_rows(const sw_data *data, const split *samples, int64_t first, int64_t end) {
     for (int i = 0; i <= data->target; i++)
         SW_TRY(sw_column_check(&samples->columns[i], first, end));
     return SW_OK;
+}
+
+static sw_status check_split(const sw_data *data, const split *samples, int part, int parts) {
+    return check_rows(data, samples, sw_part_start(samples->rows, parts, part),
+                      sw_part_start(samples->rows, parts, part + 1));
+}
+
+sw_status sw_data_check_samples(const sw_data *data, int64_t first, int64_t end) {
+    return check_rows(data, &data->train, first, end);
 }
 
 sw_status sw_data_check(const sw_data *data, int part, int parts) {

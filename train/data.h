@@ -38,6 +38,9 @@ sw_type sw_data_target_type(const sw_data *data, int64_t samples);
 // the model cannot take. Each rank scans one slice; train only when all have passed.
 SW_NODISCARD sw_status sw_data_check(const sw_data *data, int part, int parts);
 
+// The same for training samples [first, end), in the order of their source.
+SW_NODISCARD sw_status sw_data_check_samples(const sw_data *data, int64_t first, int64_t end);
+
 int64_t sw_data_train_samples(const sw_data *data);
 int64_t sw_data_steps_per_epoch(const sw_data *data);
 int64_t sw_data_total_steps(const sw_data *data);  // train.steps, or the steps of train.epochs

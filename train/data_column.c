@@ -19,8 +19,11 @@ SW_PRINTF(2, 3) static sw_status column_error(const sw_column *column, const cha
 
 sw_status sw_column_open(sw_arena *arena, const sw_job_source *source, sw_column *column) {
     *column = (sw_column){.source = source};
-    SW_TRY(
-        sw_context(sw_array_read(arena, source->file, source->tensor, &column->array), "%s", source->where));
+    if (source->memory)
+        column->array = *source->memory;
+    else
+        SW_TRY(sw_context(sw_array_read(arena, source->file, source->tensor, &column->array), "%s",
+                          source->where));
     const sw_shape *shape = &column->array.type.shape;
     if (!shape->rank || !sw_shape_size(shape))
         return column_error(column, "found shape %s, expected at least one sample along the first axis",

@@ -40,6 +40,8 @@ static paths files_of(sw_arena *arena, const sw_task *task) {
     add_path(arena, &files, task->job->model.file);
     for (int i = 0; i < task->model->data_files.count; i++)
         SW_PUSH(arena, &files, task->model->data_files.items[i]);
+    if (task->job->in_session)
+        return files;
     add_sources(arena, &files, &data->inputs, &data->target);
     add_sources(arena, &files, &data->eval.inputs, &data->eval.target);
     return files;

@@ -1,6 +1,7 @@
 // Walks the table of keys: from a tree to a job, and back.
 #include "train/job.h"
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "train/job_keys.h"
 
@@ -57,6 +58,21 @@ static sw_status missing(sw_arena *arena, const sw_job *job, const sw_job_key *k
                     key->path, key->help, rival ? ", or give " : "", rival ? rival : "");
 }
 
+// NULL stands for all sections.
+static bool is_within(const char *path, const char *const *sections) {
+    size_t length = strcspn(path, ".");
+    for (int i = 0; sections && sections[i]; i++)
+        if (strlen(sections[i]) == length && !strncmp(path, sections[i], length))
+            return true;
+    return !sections;
+}
+
+// A session's caller brings the samples and counts the steps.
+static bool is_required(const sw_job_key *key, const sw_job *job) {
+    return key->required &&
+           !(job->in_session && is_within(key->path, (const char *[]){"data", "train", NULL}));
+}
+
 static sw_status read_key(sw_arena *arena, sw_job *job, const sw_job_key *key) {
     sw_tree *node = sw_job_find(job->given, key->path);
     if (!applies(key, job))
@@ -65,7 +81,7 @@ static sw_status read_key(sw_arena *arena, sw_job *job, const sw_job_key *key) {
                     : SW_OK;
     const char *fallback = key->derive ? key->derive(arena, job) : key->fallback;
     if (!node && !fallback)
-        return key->required ? missing(arena, job, key) : SW_OK;
+        return is_required(key, job) ? missing(arena, job, key) : SW_OK;
     if (!node && key->derive)
         node = sw_tree_plain(arena, fallback);
     if (!node) {
@@ -81,15 +97,6 @@ static int turn_of(const sw_job_key *key) {
     return key->kind == &sw_job_unsupported ? 0 : key->derive ? 2 : 1;
 }
 
-// NULL stands for all sections.
-static bool is_within(const char *path, const char *const *sections) {
-    size_t length = strcspn(path, ".");
-    for (int i = 0; sections && sections[i]; i++)
-        if (strlen(sections[i]) == length && !strncmp(path, sections[i], length))
-            return true;
-    return !sections;
-}
-
 static sw_status read_keys(sw_arena *arena, sw_job *job, const char *const *sections) {
     for (int turn = 0; turn <= 2; turn++)
         for (int i = 0; sw_job_key_number(i); i++)
@@ -98,16 +105,19 @@ static sw_status read_keys(sw_arena *arena, sw_job *job, const char *const *sect
     return SW_OK;
 }
 
-sw_status sw_job_load(sw_arena *arena, const char *path, const char *const *overrides, int override_count,
-                      sw_job *job) {
-    sw_tree *root = NULL;
-    SW_TRY(sw_yaml_read(arena, path, &root));
-    if (root->kind == SW_TREE_NULL)
-        return sw_tree_error(root, "the file is empty, expected a job with the keys model, data and train");
-    if (root->kind != SW_TREE_MAP)
-        return sw_tree_error(root, "found %s, expected a job: a map with the keys model, data and train",
-                             sw_tree_describe(arena, root));
-    *job = (sw_job){.file = sw_arena_string(arena, path), .given = root};
+static sw_status read_file(sw_arena *arena, const char *path, sw_tree **root) {
+    SW_TRY(sw_yaml_read(arena, path, root));
+    if ((*root)->kind == SW_TREE_NULL)
+        return sw_tree_error(*root, "the file is empty, expected a job with the keys model, data and train");
+    if ((*root)->kind != SW_TREE_MAP)
+        return sw_tree_error(*root, "found %s, expected a job: a map with the keys model, data and train",
+                             sw_tree_describe(arena, *root));
+    return SW_OK;
+}
+
+static sw_status resolve(sw_arena *arena, sw_tree *root, const char *const *overrides, int override_count,
+                         sw_job *job) {
+    job->given = root;
     SW_TRY(sw_job_override(arena, root, overrides, override_count));
     SW_TRY(sw_job_check_names(arena, root));
     SW_TRY(sw_job_unify(arena, job, root));
@@ -117,6 +127,31 @@ sw_status sw_job_load(sw_arena *arena, const char *path, const char *const *over
     if (!job->recompute.enabled)
         job->recompute = (sw_job_recompute){0};
     return sw_job_check_learning(job);
+}
+
+sw_status sw_job_load(sw_arena *arena, const char *path, const char *const *overrides, int override_count,
+                      sw_job *job) {
+    sw_tree *root = NULL;
+    SW_TRY(read_file(arena, path, &root));
+    *job = (sw_job){.file = sw_arena_string(arena, path)};
+    return resolve(arena, root, overrides, override_count, job);
+}
+
+// A file may serve `swingle train` too, but an override that does nothing is a mistake.
+sw_status sw_job_load_for_session(sw_arena *arena, const char *path, const char *const *overrides,
+                                  int override_count, sw_job *job) {
+    static const char *const unread[] = {"data", "output"};
+    sw_tree *root = sw_tree_map(arena);
+    if (path)
+        SW_TRY(read_file(arena, path, &root));
+    for (int i = 0; i < SW_COUNT(unread); i++)
+        sw_tree_remove(root, unread[i]);
+    *job = (sw_job){.file = sw_arena_string(arena, path ? path : "the overrides"), .in_session = true};
+    SW_TRY(resolve(arena, root, overrides, override_count, job));
+    for (int i = 0; i < SW_COUNT(unread); i++)
+        if (sw_job_gives(job, unread[i]))
+            return sw_job_error(job, unread[i], "a session does not read this section; remove the override");
+    return SW_OK;
 }
 
 sw_status sw_job_settings(sw_arena *arena, const char *const *sections, const char *const *overrides,

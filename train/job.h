@@ -79,11 +79,17 @@ typedef struct {
     const sw_tree *given;     // the file with the overrides applied
     int capability;           // of --target: every rank plans for such a GPU, present or not; otherwise 0
     const char *compile_line; // for messages: the command that compiles its kernels, if the caller knows it
+    bool in_session;          // of include/swingle.h: the samples and the threads are a caller's
 } sw_job;
 
 // Each override is KEY=VALUE. Opens no file but the job's own. Not collective.
 SW_NODISCARD sw_status sw_job_load(sw_arena *arena, const char *path, const char *const *overrides,
                                    int override_count, sw_job *job);
+
+// The same for a session, where `path` may be NULL. The sections data and output are left out, train.batch
+// may be 0, and train.steps too unless the schedule needs it.
+SW_NODISCARD sw_status sw_job_load_for_session(sw_arena *arena, const char *path,
+                                               const char *const *overrides, int override_count, sw_job *job);
 
 // A job with no file, for a command that reads only some sections, such as {"devices", NULL}. An override
 // outside them is an error, and the other sections stay 0.

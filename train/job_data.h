@@ -1,9 +1,7 @@
 // The `data` section of train/job.h.
 #pragma once
 
-#include "base/arena.h"
-
-#include <stdbool.h>
+#include "graph/type.h"
 
 // An array in a file. Its first axis counts samples.
 typedef struct {
@@ -12,6 +10,8 @@ typedef struct {
     const char *tensor;   // in a safetensors file, or NULL
     double scale, divide; // a value becomes value * scale / divide; at least one of them is 1
     const char *where;    // for messages: "job.yaml:4: data.inputs.x"
+    // NULL, or a session's array in memory, whose values change between steps. `file` then only names it.
+    const sw_tensor *memory;
 } sw_job_source;
 
 typedef SW_VEC(sw_job_source) sw_job_sources;

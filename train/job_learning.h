@@ -16,6 +16,7 @@ typedef struct {
     sw_norm_mode batch_norm;
     const char *weights; // NULL for none
     sw_globs frozen;
+    sw_model *opened; // NULL, or the model that a session has made of all this
 } sw_job_model;
 
 typedef struct {

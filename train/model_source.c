@@ -84,6 +84,9 @@ static sw_status freeze(sw_arena *arena, const sw_job *job, sw_model *model) {
 
 sw_status sw_open_model(sw_arena *arena, const sw_job *job, sw_model **model, const char **notice) {
     *notice = NULL;
+    *model = job->model.opened;
+    if (*model)
+        return SW_OK;
     SW_TRY(job->model.file
                ? sw_onnx_open(arena, job->model.file, model)
                : sw_job_context(job, "model.builtin", sw_builtin_model(arena, &job->model.builtin, model)));

@@ -136,6 +136,8 @@ static sw_status add_deal(const planner *p, const sw_batch *batch) {
     sw_plan *plan = p->plan;
     if (sw_find_deal(plan, batch) >= 0)
         return SW_OK;
+    for (int input = 0; plan->part_count == 1 && input <= p->task->model->inputs.count; input++)
+        p->readers[input] = SW_STAGE(0);
     sw_deal deal = {!batch->for_eval, .samples = batch->size};
     sw_step_request request = {&plan->placement, batch->size, .training = deal.training};
     if (!is_taken_whole(plan))
@@ -175,8 +177,6 @@ static sw_status settle_holders(const planner *p) {
             return refuse_host_cut(p, sw_arena_format(p->scratch, "a later node reads '%s' too",
                                                       model->weights.items[weight].name));
     }
-    for (int input = 0; plan->part_count == 1 && input <= model->inputs.count; input++)
-        p->readers[input] = last;
     return SW_OK;
 }
 
@@ -221,13 +221,17 @@ static sw_status make_plan(planner *p) {
     return SW_OK;
 }
 
+static planner begin_planning(sw_arena *arena, const sw_task *task, sw_plan *plan) {
+    return (planner){arena,
+                     sw_arena_create(),
+                     task,
+                     plan,
+                     .holders = SW_NEW(arena, sw_stages, task->model->weights.count),
+                     .readers = SW_NEW(arena, sw_stages, task->model->inputs.count + 1)};
+}
+
 sw_status sw_plan_job(sw_arena *arena, const sw_task *task, const sw_placement *placement, sw_plan *plan) {
-    planner p = {arena,
-                 sw_arena_create(),
-                 task,
-                 plan,
-                 .holders = SW_NEW(arena, sw_stages, task->model->weights.count),
-                 .readers = SW_NEW(arena, sw_stages, task->model->inputs.count + 1)};
+    planner p = begin_planning(arena, task, plan);
     *plan = (sw_plan){*placement, placement->rank_count, .holders = p.holders, .readers = p.readers};
     for (int rank = 0; rank < plan->ranks; rank++)
         plan->workers += !sw_is_idle(plan, rank);
@@ -235,6 +239,33 @@ sw_status sw_plan_job(sw_arena *arena, const sw_task *task, const sw_placement *
     for (int stage = 0; stage < placement->stage_count; stage++)
         plan->cuts[sw_part_of_stage(plan, stage)] = stage ? placement->cuts[stage] : placement->host_cut;
     sw_status status = make_plan(&p);
+    sw_arena_destroy(p.scratch);
+    return status;
+}
+
+static sw_status deal_again(planner *p, const sw_batch *batch) {
+    const sw_plan *plan = p->plan;
+    const sw_model *model = p->task->model;
+    for (const sw_layout *layout = plan->layouts; layout < plan->layouts + plan->part_count; layout++)
+        for (int i = 0; i < layout->trained.count; i++)
+            SW_PUSH(p->scratch, &p->trained, layout->trained.items[i]);
+    SW_TRY(add_deal(p, batch));
+    for (int weight = 0; weight < model->weights.count; weight++)
+        if (p->holders[weight] & ~plan->holders[weight])
+            return sw_error(SW_INVALID,
+                            "%s: for this batch another stage reads '%s' than for the one that was planned; "
+                            "set parallel.strategy=data",
+                            model->name, model->weights.items[weight].name);
+    return sw_check_steps(&plan->placement, plan->deals.items[0].steps);
+}
+
+sw_status sw_plan_batch(sw_arena *arena, const sw_task *task, const sw_plan *first, const sw_batch *batch,
+                        sw_plan *plan) {
+    planner p = begin_planning(arena, task, plan);
+    *plan = *first;
+    plan->deals = (__typeof__(plan->deals)){0};
+    plan->readers = p.readers;
+    sw_status status = deal_again(&p, batch);
     sw_arena_destroy(p.scratch);
     return status;
 }

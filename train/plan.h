@@ -45,6 +45,11 @@ typedef struct {
 SW_NODISCARD sw_status sw_plan_job(sw_arena *arena, const sw_task *task, const sw_placement *placement,
                                    sw_plan *plan);
 
+// A plan whose one deal is that batch's, with the placement and the weights' layout of `first`, which it
+// borrows.
+SW_NODISCARD sw_status sw_plan_batch(sw_arena *arena, const sw_task *task, const sw_plan *first,
+                                     const sw_batch *batch, sw_plan *plan);
+
 static inline int sw_part_of_stage(const sw_plan *plan, int stage) {
     return stage + (plan->placement.host_cut != 0);
 }

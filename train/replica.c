@@ -250,10 +250,26 @@ void sw_replica_disconnect(sw_replica *replica) {
 }
 
 sw_status sw_replica_adopt(sw_replica *replica, const sw_rank_plan *own) {
+    bool timed = replica->marks;
     unload(replica);
     SW_TRY(load(replica, own));
+    for (int i = 0; i < own->part_count; i++)
+        SW_TRY(sw_courier_reserve_sum(replica->parts[i].courier, longest_sum(&own->parts[i])));
     SW_TRY(make_mail(replica));
-    return make_marks(replica);
+    return timed ? make_marks(replica) : SW_OK;
+}
+
+void sw_replica_swap(sw_replica *replica, sw_shelved_plan *shelved) {
+    sw_shelved_plan old = {replica->task, replica->loaded, replica->own, .mail = replica->mail};
+    for (int i = 0; i < SW_MOST_PARTS; i++) {
+        old.programs[i] = replica->programs[i];
+        replica->programs[i] = shelved->programs[i];
+    }
+    replica->task = shelved->task;
+    replica->loaded = shelved->loaded;
+    replica->own = shelved->own;
+    replica->mail = shelved->mail;
+    *shelved = old;
 }
 
 void sw_replica_select(sw_replica *replica, int part, int deal, int piece) {

@@ -62,8 +62,20 @@ SW_NODISCARD sw_status sw_replica_connect(sw_arena *arena, sw_replica *replica, 
 // Collective, before the arena ends. Accepts a zeroed or half-made replica.
 void sw_replica_disconnect(sw_replica *replica);
 
-// Between steps: takes a plan that differs only in its shares. The first plan outlives the replica.
+// Between steps: takes a plan that differs only in its deals. The first plan outlives the replica.
 SW_NODISCARD sw_status sw_replica_adopt(sw_replica *replica, const sw_rank_plan *own);
+
+// What a replica has loaded for one plan. Its holder destroys `loaded` before the replica ends.
+typedef struct {
+    const sw_task *task;
+    sw_arena *loaded;
+    const sw_rank_plan *own;
+    sw_part_programs programs[SW_MOST_PARTS];
+    sw_mail *mail;
+} sw_shelved_plan;
+
+// Between steps of a replica that is not timed. After taking one with only a task, it must adopt a plan.
+void sw_replica_swap(sw_replica *replica, sw_shelved_plan *shelved);
 
 static inline int sw_count_marks(const sw_rank_plan *own) {
     return 4 * sw_step_of(own, 0)->pieces.count;

@@ -8,6 +8,8 @@ double sw_learning_rate(const sw_job_optimizer *optimizer, int64_t step, int64_t
         return optimizer->lr * (double)step / (double)warmup;
     if (optimizer->schedule == SW_SCHEDULE_CONSTANT)
         return optimizer->lr;
+    if (step > total_steps) // which only a session takes
+        return optimizer->min_lr;
     double progress = (double)(step - 1 - warmup) / (double)(total_steps - warmup);
     return optimizer->min_lr + (optimizer->lr - optimizer->min_lr) * (1 + cos(M_PI * progress)) / 2;
 }

@@ -194,3 +194,11 @@ sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job, s
     malloc_trim(0);
     return purpose == SW_TO_RUN ? sw_make_replica(s) : SW_OK;
 }
+
+sw_status sw_start_replicas(sw_arena *arena, const sw_group *world, sw_setup *setup, bool timed,
+                            sw_groups *groups) {
+    bool idle = !setup->worker;
+    SW_TRY(sw_agree(world, idle ? SW_OK : sw_replica_start(&setup->replica)));
+    SW_TRY(sw_agree(world, sw_groups_create(arena, world, &setup->plan, groups)));
+    return sw_agree(world, idle ? SW_OK : sw_replica_connect(arena, &setup->replica, groups, timed));
+}

@@ -34,6 +34,11 @@ typedef struct {
 SW_NODISCARD sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job,
                                  sw_purpose purpose, sw_setup *setup);
 
+// Collective, after a setup to run: loads the weights and connects the ranks. `timed` is for
+// sw_replica_connect. Whatever it returns, the caller later disconnects the replica and destroys the groups.
+SW_NODISCARD sw_status sw_start_replicas(sw_arena *arena, const sw_group *world, sw_setup *setup, bool timed,
+                                         sw_groups *groups);
+
 static inline void sw_add_notice(sw_arena *arena, sw_setup *setup, const char *text) {
     if (text)
         SW_PUSH(arena, &setup->notices, text);

@@ -269,21 +269,42 @@ static sw_status read_marks(const pass *p, double waited) {
     return SW_OK;
 }
 
-sw_status sw_replica_step(sw_replica *replica, int64_t step, sw_step_outcome *outcome) {
-    const sw_data *data = replica->task->data;
+sw_status sw_replica_train_on(sw_replica *replica, int64_t step, const sw_batch *batch, const sw_batch *next,
+                              int64_t targets, sw_step_outcome *outcome) {
     const sw_courier *courier = replica->parts[SW_MAIN_PART].courier;
-    sw_batch batch = sw_data_train_batch(data, step - 1), next = sw_data_train_batch(data, step);
-    int64_t targets = sw_data_valid_targets(data, &batch);
     double waited = sw_courier_seconds_waited(courier);
-    pass p = {replica, &batch, .next = step < sw_data_total_steps(data) ? &next : NULL};
+    pass p = {replica, batch, .next = next};
     SW_TRY(begin_step(replica, step, targets));
     SW_TRY(run_list(&p));
     SW_TRY(sum_over_workers(replica));
-    *outcome = (sw_step_outcome){batch.size, targets, replica->sums->loss,
+    *outcome = (sw_step_outcome){batch->size, targets, replica->sums->loss,
                                  find_not_finite(replica->sums, replica->own->parts[SW_MAIN_PART].layout)};
     for (int i = replica->own->part_count - 1; i >= 0 && !outcome->not_finite; i--)
         SW_TRY(update_part(replica, i, step));
     return p.marks ? read_marks(&p, sw_courier_seconds_waited(courier) - waited) : SW_OK;
+}
+
+sw_status sw_replica_step(sw_replica *replica, int64_t step, sw_step_outcome *outcome) {
+    const sw_data *data = replica->task->data;
+    sw_batch batch = sw_data_train_batch(data, step - 1), next = sw_data_train_batch(data, step);
+    return sw_replica_train_on(replica, step, &batch, step < sw_data_total_steps(data) ? &next : NULL,
+                               sw_data_valid_targets(data, &batch), outcome);
+}
+
+static sw_status finish_evaluation(const sw_replica *replica, double *totals, double targets,
+                                   sw_evaluation *evaluation) {
+    SW_TRY(sw_all_sum_f64(replica->groups->workers, totals, TOTAL_COUNT));
+    double loss = totals[LOSS] / targets;
+    *evaluation = (sw_evaluation){
+        loss, replica->task->job->loss.name == SW_LOSS_MSE ? sqrt(loss) : totals[HITS] / targets};
+    return SW_OK;
+}
+
+sw_status sw_replica_evaluate_on(sw_replica *replica, const sw_batch *batch, int64_t targets,
+                                 sw_evaluation *evaluation) {
+    double totals[TOTAL_COUNT] = {0};
+    SW_TRY(run_list(&(pass){replica, batch, .totals = totals}));
+    return finish_evaluation(replica, totals, (double)targets, evaluation);
 }
 
 sw_status sw_replica_evaluate(sw_replica *replica, sw_evaluation *evaluation) {
@@ -295,9 +316,5 @@ sw_status sw_replica_evaluate(sw_replica *replica, sw_evaluation *evaluation) {
         SW_TRY(run_list(&(pass){replica, &batch, i + 1 < count ? &next : NULL, .totals = totals}));
         targets += (double)sw_data_valid_targets(data, &batch);
     }
-    SW_TRY(sw_all_sum_f64(replica->groups->workers, totals, TOTAL_COUNT));
-    double loss = totals[LOSS] / targets;
-    *evaluation = (sw_evaluation){
-        loss, replica->task->job->loss.name == SW_LOSS_MSE ? sqrt(loss) : totals[HITS] / targets};
-    return SW_OK;
+    return finish_evaluation(replica, totals, targets, evaluation);
 }

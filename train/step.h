@@ -21,6 +21,10 @@ typedef struct {
 // Collective over the workers. Steps count from 1. After a failure other ranks may be waiting for this one.
 SW_NODISCARD sw_status sw_replica_step(sw_replica *replica, int64_t step, sw_step_outcome *outcome);
 
+// The same on a batch of the caller's choice. `targets` is the loss's denominator, and `next` may be NULL.
+SW_NODISCARD sw_status sw_replica_train_on(sw_replica *replica, int64_t step, const sw_batch *batch,
+                                           const sw_batch *next, int64_t targets, sw_step_outcome *outcome);
+
 // Means over the evaluation set's targets; NaN if all of them are ignored.
 typedef struct {
     double loss;
@@ -34,3 +38,5 @@ static inline const char *sw_metric_name(const sw_job *job) {
 
 // Collective, and fails as a step does.
 SW_NODISCARD sw_status sw_replica_evaluate(sw_replica *replica, sw_evaluation *evaluation);
+SW_NODISCARD sw_status sw_replica_evaluate_on(sw_replica *replica, const sw_batch *batch, int64_t targets,
+                                              sw_evaluation *evaluation);

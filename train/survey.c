@@ -1,5 +1,8 @@
 #include "train/survey.h"
 
+#include "base/numbers.h"
+
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -50,6 +53,15 @@ static sw_status share_node(sw_arena *scratch, const sw_group *node, const sw_co
     return SW_OK;
 }
 
+// The threads are the caller's own, which stay where it has put them, and are by default no more than it
+// uses.
+static void defer_to_caller(const sw_job *job, sw_core_share *cores) {
+    cores->cpu_count = 0;
+    cores->pinned = false;
+    if (!job->devices.threads)
+        cores->threads = (int)sw_min(cores->threads, omp_get_max_threads());
+}
+
 // Ranks agree on it as they do on a failure.
 const char *sw_first_warning(sw_arena *arena, const sw_group *world, const char *warning) {
     sw_status first = sw_agree(world, warning ? sw_error(SW_FAILED, "%s", warning) : SW_OK);
@@ -69,6 +81,8 @@ sw_status sw_survey_node(sw_arena *arena, const sw_group *world, const sw_job *j
     const char *own_warning = NULL;
     sw_status status =
         sw_agree(world, share_node(scratch, node, &request, wish_of(job, idle), survey, &own_warning));
+    if (job->in_session)
+        defer_to_caller(job, &survey->cores);
     *warning = sw_first_warning(arena, world, own_warning);
     sw_arena_destroy(scratch);
     sw_group_destroy(node);

@@ -138,7 +138,8 @@ static bool run_thread(const sw_team *team, const sw_cpu_routine *routine, void 
     if (team->local.start)
         frame.local = team->local.start + (size_t)thread * team->local_stride;
     unsigned control = _mm_getcsr();
-    _mm_setcsr(control | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+    // Whatever traps and rounding a program that embeds the library has given the thread.
+    _mm_setcsr(_MM_MASK_MASK | _MM_ROUND_NEAREST | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
     bool ok = true;
     for (int phase = 0; phase < routine->phase_count; phase++) {
         if (phase > 0 && threads > 1) {
