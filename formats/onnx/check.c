@@ -16,7 +16,8 @@ static sw_status find_ops(sw_arena *arena, sw_onnx_model *model) {
     sw_map listed = {0};
     for (int i = 0; i < document->nodes.count; i++) {
         sw_onnx_node *node = &document->nodes.items[i];
-        model->ops[i] = sw_onnx_op_named(node->op);
+        const sw_onnx_op *custom = sw_onnx_custom_row(arena, &model->custom_ops, document, node);
+        model->ops[i] = custom ? custom : sw_onnx_op_named(node->op);
         if (model->ops[i] || sw_map_get_name(&listed, node->op))
             continue;
         sw_map_put_name(arena, &listed, node->op, node);
@@ -26,8 +27,22 @@ static sw_status find_ops(sw_arena *arena, sw_onnx_model *model) {
         return SW_OK;
     return sw_error(SW_INVALID,
                     "unsupported op%s %s; write those layers with the ops that docs/ops.md lists, and "
-                    "export the model again",
+                    "export the model again, or name a function of your own in the job's model.custom_ops",
                     listed.count > 1 ? "s" : "", missing.chars);
+}
+
+static sw_status check_custom_ops_are_used(const sw_onnx_model *model) {
+    for (int i = 0; i < model->custom_ops.count; i++) {
+        const sw_custom_op *op = &model->custom_ops.items[i];
+        bool is_used = false;
+        for (int node = 0; node < model->document.nodes.count; node++)
+            is_used |= sw_onnx_is_custom(op, &model->document.nodes.items[node]);
+        if (!is_used)
+            return sw_error(SW_INVALID,
+                            "no node is a '%s'; correct the name in model.custom_ops, or remove it",
+                            op->name);
+    }
+    return SW_OK;
 }
 
 static bool takes(const sw_onnx_op *op, const sw_onnx_attribute *attribute) {
@@ -118,6 +133,7 @@ static sw_status check_graph(sw_arena *arena, const sw_onnx_model *model) {
 
 sw_status sw_onnx_check(sw_arena *arena, sw_onnx_model *model) {
     SW_TRY(find_ops(arena, model));
+    SW_TRY(check_custom_ops_are_used(model));
     sw_arena *scratch = sw_arena_create();
     sw_status status = check_graph(scratch, model);
     sw_arena_destroy(scratch);

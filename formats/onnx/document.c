@@ -116,6 +116,17 @@ static sw_status read_ports(sw_arena *arena, const SwPb__Graph *graph, sw_onnx_d
     return SW_OK;
 }
 
+// Only custom ops need these, so a type that Swingle lacks is no error.
+static void collect_types(sw_arena *arena, SwPb__ValueInfo *const *infos, size_t count, sw_map *types) {
+    for (size_t i = 0; i < count; i++) {
+        sw_port port;
+        sw_status status = read_port(infos[i], &port);
+        if (!status)
+            sw_map_put_name(arena, types, port.name, sw_arena_copy(arena, &port.type, sizeof port.type));
+        sw_status_free(status);
+    }
+}
+
 static void collect_marks(sw_arena *arena, SwPb__ValueInfo *const *infos, size_t count, sw_map *marks) {
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < infos[i]->n_metadata_props; j++) {
@@ -155,6 +166,8 @@ static sw_status read_graph(sw_onnx_store *store, sw_bytes message, sw_onnx_docu
         SW_TRY(read_node(store, graph->node[i], &node));
         SW_PUSH(store->arena, &document->nodes, node);
     }
+    collect_types(store->arena, graph->value_info, graph->n_value_info, &document->declared);
+    collect_types(store->arena, graph->output, graph->n_output, &document->declared);
     return read_ports(store->arena, graph, document);
 }
 

@@ -1,6 +1,7 @@
 // An ONNX file as plain values. Nothing here knows what an op means.
 #pragma once
 
+#include "base/map.h"
 #include "graph/model.h"
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     SW_VEC(sw_onnx_initializer) initializers;
     SW_VEC(sw_onnx_node) nodes;
     SW_VEC(const char *) data_files; // the paths of its external data, each once
+    sw_map declared;                 // by a value's name: its sw_type, as a port's, where the file has one
 } sw_onnx_document;
 
 SW_NODISCARD sw_status sw_onnx_read(sw_arena *arena, const char *path, sw_onnx_document *document);

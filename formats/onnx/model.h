@@ -1,13 +1,14 @@
 // What sw_onnx_open learns about a file, for the importer.
 #pragma once
 
-#include "formats/onnx/ops.h"
+#include "formats/onnx/custom.h"
 
 enum { SW_NOT_A_WEIGHT = -1 };
 
 typedef struct {
     sw_model model; // first, so that the model's methods can cast to this
     sw_onnx_document document;
+    sw_custom_ops custom_ops;
     const sw_onnx_op **ops; // by node
     int *weight_of;         // by initializer
     sw_ints initializer_of; // by weight

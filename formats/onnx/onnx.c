@@ -17,8 +17,9 @@ static sw_status load_weight(const sw_model *base, int weight, uint64_t seed, fl
     return SW_OK;
 }
 
-sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model **result) {
+sw_status sw_onnx_open_with(sw_arena *arena, const char *path, sw_custom_ops ops, sw_model **result) {
     sw_onnx_model *model = SW_NEW(arena, sw_onnx_model, 1);
+    model->custom_ops = ops;
     model->model =
         (sw_model){.name = sw_arena_string(arena, path), .build = sw_onnx_import, .load_weight = load_weight};
     const sw_onnx_document *document = &model->document;
@@ -33,4 +34,8 @@ sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model **result) {
     sw_onnx_list_weights(arena, model);
     *result = &model->model;
     return SW_OK;
+}
+
+sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model **model) {
+    return sw_onnx_open_with(arena, path, (sw_custom_ops){0}, model);
 }

@@ -1,6 +1,7 @@
 // ONNX files as models. docs/models.md lists the ops and says which weights train.
 #pragma once
 
+#include "graph/custom.h"
 #include "graph/model.h"
 
 // Maps the file and its external data until `arena` is destroyed, and checks all that does not depend on
@@ -10,3 +11,7 @@
 // request may give an input in another width of its kind, float or integer; the graph then casts it.
 // origin.source is the ONNX node's index + 1.
 SW_NODISCARD sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model **model);
+
+// The same, where the custom ops come before ONNX's own. Each must be some node's. They outlive the model.
+SW_NODISCARD sw_status sw_onnx_open_with(sw_arena *arena, const char *path, sw_custom_ops ops,
+                                         sw_model **model);
