@@ -23,8 +23,14 @@ static sw_status cannot_read(const char *path) {
                     strerror(errno));
 }
 
-static sw_status map_descriptor(sw_arena *arena, const char *path, int descriptor, sw_bytes *bytes) {
+sw_status sw_open_to_read(const char *path, int *descriptor) {
+    *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe with no writer would block
+    return *descriptor < 0 ? cannot_read(path) : SW_OK;
+}
+
+sw_status sw_map_descriptor(sw_arena *arena, const char *path, int descriptor, sw_bytes *bytes) {
     struct stat about;
+    *bytes = (sw_bytes){(const unsigned char *)"", 0};
     if (fstat(descriptor, &about))
         return cannot_read(path);
     if (!S_ISREG(about.st_mode))
@@ -42,10 +48,9 @@ static sw_status map_descriptor(sw_arena *arena, const char *path, int descripto
 
 sw_status sw_map_file(sw_arena *arena, const char *path, sw_bytes *bytes) {
     *bytes = (sw_bytes){(const unsigned char *)"", 0};
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe with no writer would block
-    if (descriptor < 0)
-        return cannot_read(path);
-    sw_status status = map_descriptor(arena, path, descriptor, bytes);
+    int descriptor = -1;
+    SW_TRY(sw_open_to_read(path, &descriptor));
+    sw_status status = sw_map_descriptor(arena, path, descriptor, bytes);
     (void)close(descriptor);
     return status;
 }

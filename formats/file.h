@@ -12,6 +12,9 @@ typedef struct {
 // never NULL and has no final NUL. A file that cannot be read is SW_INVALID; the message starts with the
 // path.
 SW_NODISCARD sw_status sw_map_file(sw_arena *arena, const char *path, sw_bytes *bytes);
+// Its two halves, for a caller that keeps the descriptor.
+SW_NODISCARD sw_status sw_open_to_read(const char *path, int *descriptor);
+SW_NODISCARD sw_status sw_map_descriptor(sw_arena *arena, const char *path, int descriptor, sw_bytes *bytes);
 // Takes a part of a mapped file out of this process's resident memory. Reading it again faults it back in.
 void sw_release_mapped(sw_bytes part);
 

@@ -30,19 +30,30 @@ static const char *find_value(const char *dictionary, const char *key) {
     return colon ? skip_spaces(colon + 1) : "";
 }
 
+static const char *remedy_for(char kind) {
+    if (kind == 'c')
+        return "save complex numbers as numpy.stack([a.real, a.imag], axis=-1)";
+    if (kind == 'U' || kind == 'S')
+        return "text labels go in a CSV file, or save numpy.unique(a, return_inverse=True)[1]";
+    return kind == 'O' ? "it holds pickled objects, so save it again after astype(numpy.float32)"
+                       : "save it again after astype(numpy.float32) or astype(numpy.int64)";
+}
+
 static sw_status read_descr(const char *text, sw_raw_header *header) {
     const char *descr = text + (text[0] == '\'' || text[0] == '"');
     const char *kind = descr + strspn(descr, "<>|=");
     header->big_endian = descr[0] == '>';
+    header->extended = sizeof(long double) == 16 && !strncmp(kind, "f16", 3);
+    header->type.dtype = SW_F64;
+    if (header->extended)
+        return SW_OK;
     for (sw_dtype dtype = 0; dtype < SW_DTYPE_COUNT; dtype++)
         if (descrs[dtype] && !strncmp(kind, descrs[dtype], 2) && kind[2] == text[0]) {
             header->type.dtype = dtype;
             return SW_OK;
         }
-    return sw_error(SW_INVALID,
-                    "the array's dtype is '%.*s', expected bool, an integer, or a float of up to 64 bits; "
-                    "save it again after astype(numpy.float32) or astype(numpy.int64)",
-                    (int)sw_min((int64_t)strcspn(descr, "'\""), 16), descr);
+    return sw_error(SW_INVALID, "the array's dtype is '%.*s', expected bool, an integer or a float; %s",
+                    (int)sw_min((int64_t)strcspn(descr, "'\""), 16), descr, remedy_for(kind[0]));
 }
 
 static bool read_order(const char *text, bool *column_major) {

@@ -134,6 +134,11 @@ static sw_status parse(sw_arena *arena, sw_bytes file, sw_named_tensors *tensors
     return SW_OK;
 }
 
+// The header is JSON, and its length fits in 4 of the 8 bytes before it.
+bool sw_is_safetensors(sw_bytes file) {
+    return file.size > LENGTH_BYTES && !memcmp(file.data + 4, "\0\0\0\0{", 5);
+}
+
 sw_status sw_safetensors_parse(sw_arena *arena, const char *path, sw_bytes bytes, sw_named_tensors *tensors) {
     *tensors = (sw_named_tensors){0};
     return sw_context(parse(arena, bytes, tensors), "%s", path);

@@ -11,6 +11,9 @@ typedef struct {
 
 typedef SW_VEC(sw_named_tensor) sw_named_tensors;
 
+// Whether the bytes start as such a file does.
+bool sw_is_safetensors(sw_bytes file);
+
 // Maps the file and checks all of its header. The tensors come in the order of their data, which is
 // read-only and lasts as long as the arena.
 SW_NODISCARD sw_status sw_safetensors_read(sw_arena *arena, const char *path, sw_named_tensors *tensors);

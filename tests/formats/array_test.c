@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -80,11 +81,17 @@ static void npy_in_fortran_order(void **state) {
     assert_counts(*state, "a.npy", "i16[2,3,4]");
 }
 
+static void npy_of_long_doubles(void **state) {
+    save_raw_npy("a.npy", 1, "{'descr': '<f16', 'fortran_order': True, 'shape': (2, 2), }",
+                 (long double[]){0, 2, 1, 3}, 4 * sizeof(long double));
+    assert_counts(*state, "a.npy", "f64[2,2]");
+}
+
 static void bad_npy_is_refused(void **state) {
     const char *const cases[][3] = {
         {"'|O'", "(1,)", "dtype is '|O'"},
         {"'<c8'", "(1,)", "dtype is '<c8'"},
-        {"'<f16'", "(1,)", "dtype is '<f16'"},
+        {"'<U1'", "(1,)", "text labels go in a CSV"},
         {"[('shape', '<f4')]", "(1,)", "named fields"},
         {"'<f4'", "(-1,)", "shape"},
         {"'<f4'", "(1,1,1,1,1,1,1,1,1)", "at most 8 axes"},
@@ -120,45 +127,52 @@ static void idx_is_big_endian(void **state) {
 
 static const char *only_cache_entry(sw_arena *arena) {
     glob_t found;
-    assert_int_equal(glob("cache/swingle/inflated/{,.}[a-z0-9]*", GLOB_BRACE, NULL, &found), 0);
+    assert_int_equal(glob("cache/swingle/data/{,.}[a-z0-9]*", GLOB_BRACE, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, 1);
     const char *path = sw_arena_string(arena, found.gl_pathv[0]);
     globfree(&found);
     return path;
 }
 
+// A gzipped npy file of that many counting numbers, in two members. It is stored, so it is large.
+static void save_large_gzip(sw_arena *arena, sw_dtype dtype, int count) {
+    double *values = SW_NEW(arena, double, count);
+    sw_bytes plain;
+    for (int i = 0; i < count; i++)
+        values[i] = i;
+    const char *path = sw_arena_format(arena, "%s.npy", sw_dtype_name(dtype));
+    save_npy(path, (sw_type){dtype, SW_SHAPE(count)}, values);
+    assert_ok(sw_map_file(arena, path, &plain));
+    save_gzip("a.gz", "wb0", plain.data, 7);
+    save_gzip("a.gz", "ab0", plain.data + 7, plain.size - 7);
+}
+
 static void gzip_inflates_once(void **state) {
     struct stat first, second;
-    save_gzip("a.gz", "wb", idx, sizeof idx);
-    assert_counts(*state, "a.gz", "u8[2,3]");
+    save_large_gzip(*state, SW_I32, 100000);
+    assert_counts(*state, "a.gz", "i32[100000]");
     assert_false(stat(only_cache_entry(*state), &first));
-    assert_counts(*state, "a.gz", "u8[2,3]");
+    assert_counts(*state, "a.gz", "i32[100000]");
     assert_false(stat(only_cache_entry(*state), &second));
     assert_int_equal(first.st_ino, second.st_ino);
 
-    save_bytes(only_cache_entry(*state), idx, 5); // a damaged entry is replaced
-    assert_counts(*state, "a.gz", "u8[2,3]");
-    save_gzip("a.gz", "wb", (unsigned char[]){0, 0, 9, 2, 0, 0, 0, 3, 0, 0, 0, 2, 0, 1, 2, 3, 4, 5},
-              sizeof idx);
-    assert_counts(*state, "a.gz", "i8[3,2]"); // the same name and size, another content
+    assert_false(truncate(only_cache_entry(*state), 5000)); // a damaged entry is replaced
+    assert_counts(*state, "a.gz", "i32[100000]");
+    assert_false(utimes(only_cache_entry(*state), (struct timeval[2]){0}));
+    save_large_gzip(*state, SW_F32, 100000);
+    assert_counts(*state, "a.gz", "f32[100000]"); // the same name and size, another content
+    only_cache_entry(*state);                     // the long unused one is gone
 }
 
 static void gzip_needs_no_cache(void **state) {
     save_text("cache", "a file in the way");
-    save_gzip("a.gz", "wb", idx, 7);
-    save_gzip("a.gz", "ab", idx + 7, sizeof idx - 7);
-    assert_counts(*state, "a.gz", "u8[2,3]");
+    save_large_gzip(*state, SW_I32, 100000);
+    assert_counts(*state, "a.gz", "i32[100000]");
 }
 
 static void processes_inflate_at_once(void **state) {
     enum { PROCESSES = 6, VALUES = 100000 };
-    double *values = SW_NEW(*state, double, VALUES);
-    sw_bytes plain;
-    for (int i = 0; i < VALUES; i++)
-        values[i] = i;
-    save_npy("a.npy", (sw_type){SW_I32, SW_SHAPE(VALUES)}, values);
-    assert_ok(sw_map_file(*state, "a.npy", &plain));
-    save_gzip("a.gz", "wb1", plain.data, plain.size);
+    save_large_gzip(*state, SW_I32, VALUES);
     for (int i = 0; i < PROCESSES; i++)
         if (!fork()) {
             sw_tensor array;
@@ -169,6 +183,18 @@ static void processes_inflate_at_once(void **state) {
         assert_true(wait(&status) > 0 && status == 0);
     only_cache_entry(*state);
     assert_counts(*state, "a.gz", "i32[100000]");
+}
+
+// It takes two blocks.
+static void a_large_fortran_array_is_rearranged_into_the_cache(void **state) {
+    enum { ROWS = 750000, COLUMNS = 3 };
+    uint64_t *columns = SW_NEW(*state, uint64_t, ROWS * COLUMNS);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        columns[i % COLUMNS * ROWS + i / COLUMNS] = __builtin_bswap64((uint64_t)i);
+    save_raw_npy("a.npy", 1, "{'descr': '>i8', 'fortran_order': True, 'shape': (750000, 3), }", columns,
+                 sizeof *columns * ROWS * COLUMNS);
+    assert_counts(*state, "a.npy", "i64[750000,3]");
+    only_cache_entry(*state);
 }
 
 static void safetensors_round_trip(void **state) {
@@ -289,6 +315,8 @@ int main(void) {
         scratch_test(npy_in_every_type_and_byte_order),
         scratch_test(npy_headers_as_writers_vary_them),
         scratch_test(npy_in_fortran_order),
+        scratch_test(npy_of_long_doubles),
+        scratch_test(a_large_fortran_array_is_rearranged_into_the_cache),
         scratch_test(bad_npy_is_refused),
         scratch_test(other_formats_are_named),
         scratch_test(idx_is_big_endian),
