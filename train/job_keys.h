@@ -25,6 +25,7 @@ extern const sw_job_kind sw_job_flag, sw_job_integer, sw_job_real, sw_job_choice
 extern const sw_job_kind sw_job_switch, sw_job_passes, sw_job_expand_ops, sw_job_cluster_ops, sw_job_bytes,
     sw_job_memory_budget;
 extern const sw_job_kind sw_job_rank_stages, sw_job_stage_cuts, sw_job_rank_budgets, sw_job_limit;
+extern const sw_job_kind sw_job_custom_ops;
 // Another spelling of other keys, which sw_job_unify reads.
 extern const sw_job_kind sw_job_spelling;
 // A key that this version knows but does not build. Its `words` are the values that ask for nothing.

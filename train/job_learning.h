@@ -1,6 +1,7 @@
 // The `model`, `loss` and `optimizer` sections of train/job.h.
 #pragma once
 
+#include "graph/custom.h"
 #include "graph/model.h"
 #include "models/builtin.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     sw_norm_mode batch_norm;
     const char *weights; // NULL for none
     sw_globs frozen;
-    sw_model *opened; // NULL, or the model that a session has made of all this
+    sw_model *opened;         // NULL, or the model that a session has made of all this
+    sw_custom_ops custom_ops; // with no function loaded
 } sw_job_model;
 
 typedef struct {

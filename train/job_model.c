@@ -41,6 +41,7 @@ static const sw_job_key model_keys[] = {
         .words = WORDS("train", "local", "frozen"), .first = SW_NORM_TRAIN),
     KEY(model.weights, path, "a safetensors file whose values replace the model's, by name"),
     KEY(model.frozen, globs, "globs of the parameters that do not train"),
+    KEY(model.custom_ops, custom_ops, "a library and a function for each op of your own", .when = &not_builtin),
 };
 // clang-format on
 SECTION(model, model_keys);

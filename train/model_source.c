@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "devices/custom.h"
 #include "formats/onnx/onnx.h"
 #include "formats/saved_weights.h"
 
@@ -82,13 +83,29 @@ static sw_status freeze(sw_arena *arena, const sw_job *job, sw_model *model) {
                         model->name, last);
 }
 
+static sw_status load_functions(sw_arena *arena, sw_custom_op *op) {
+    SW_TRY(sw_load_custom_function(arena, op->cpu.path, op->cpu.function, &op->function));
+    return op->cpu.gradient ? sw_load_custom_function(arena, op->cpu.path, op->cpu.gradient, &op->gradient)
+                            : SW_OK;
+}
+
+static sw_status open_file(sw_arena *arena, const sw_job *job, sw_model **model) {
+    sw_custom_ops ops = {0};
+    for (int i = 0; i < job->model.custom_ops.count; i++) {
+        SW_PUSH(arena, &ops, job->model.custom_ops.items[i]);
+        SW_TRY(sw_job_context(job, sw_arena_format(arena, "model.custom_ops.%s", ops.items[i].name),
+                              load_functions(arena, &ops.items[i])));
+    }
+    return sw_onnx_open_with(arena, job->model.file, ops, model);
+}
+
 sw_status sw_open_model(sw_arena *arena, const sw_job *job, sw_model **model, const char **notice) {
     *notice = NULL;
     *model = job->model.opened;
     if (*model)
         return SW_OK;
     SW_TRY(job->model.file
-               ? sw_onnx_open(arena, job->model.file, model)
+               ? open_file(arena, job, model)
                : sw_job_context(job, "model.builtin", sw_builtin_model(arena, &job->model.builtin, model)));
     if (job->model.weights)
         SW_TRY(sw_job_context(job, "model.weights",
