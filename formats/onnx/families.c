@@ -32,7 +32,7 @@ const sw_onnx_family sw_onnx_families[] = {
     {"Lists", sw_onnx_list_ops},
     {"Indexing", sw_onnx_index_ops},
     {"Reductions", sw_onnx_reduce_ops},
-    {"Windows", sw_onnx_window_ops},
+    {"Convolutions", sw_onnx_window_ops},
     {"Layers", sw_onnx_layer_ops},
     {"Attention", sw_onnx_attention_ops},
     {"Blocks", sw_onnx_blocks_ops},

@@ -13,14 +13,16 @@ enum { SCALED, CAPPED, MASKED, WEIGHTS, SCORE_STAGES }; // as qk_matmul_output_m
 // An input as [batch, heads, length, width]. One with three axes has its heads side by side in the last.
 static sw_status split_heads(const sw_onnx_call *call, int input, const char *attribute, sw_node **x) {
     *x = call->in[input];
-    SW_TRY(sw_onnx_check_axes(call, input, 3, 4, "[batch, heads, length, width] or [batch, length, all widths]"));
+    SW_TRY(sw_onnx_check_axes(call, input, 3, 4,
+                              "[batch, heads, length, width] or [batch, length, all widths]"));
     SW_TRY(sw_onnx_check_float(*x));
     const int64_t *dims = (*x)->type.shape.dims;
     if ((*x)->type.shape.rank == 4)
         return SW_OK;
     int64_t heads = sw_onnx_int(call, attribute, 0);
     if (heads < 1 || dims[2] % heads)
-        return sw_error(SW_INVALID, "%s is %" PRId64 ", expected a divisor of the %" PRId64 " features of '%s'",
+        return sw_error(SW_INVALID,
+                        "%s is %" PRId64 ", expected a divisor of the %" PRId64 " features of '%s'",
                         attribute, heads, dims[2], call->node->inputs[input]);
     sw_node *apart = sw_reshape(call->graph, *x, SW_SHAPE(dims[0], dims[1], heads, dims[2] / heads));
     *x = sw_transpose(call->graph, apart, SW_SHAPE(0, 2, 1, 3));
@@ -33,7 +35,8 @@ static sw_status yield_heads(sw_onnx_call *call, sw_node *y) {
         return sw_onnx_yield(call, y);
     const int64_t *dims = y->type.shape.dims;
     sw_shape joined = SW_SHAPE(dims[BATCH], dims[LENGTH], dims[HEADS] * dims[WIDTH]);
-    return sw_onnx_yield(call, sw_reshape(call->graph, sw_transpose(call->graph, y, SW_SHAPE(0, 2, 1, 3)), joined));
+    return sw_onnx_yield(call,
+                         sw_reshape(call->graph, sw_transpose(call->graph, y, SW_SHAPE(0, 2, 1, 3)), joined));
 }
 
 // The keys or the values after their past, which is also an output, with a head for each of the queries'.
@@ -70,7 +73,8 @@ static void read_given_mask(const sw_onnx_call *call, int64_t keys, mask *m) {
     m->keep = given;
     if (given->type.dtype != SW_BOOL) {
         sw_node *bias = sw_cast(graph, given, SW_F32);
-        m->keep = sw_unary(graph, SW_OP_NOT, sw_binary(graph, SW_OP_EQUAL, bias, sw_fill_like(graph, bias, -INFINITY)));
+        m->keep = sw_unary(graph, SW_OP_NOT,
+                           sw_binary(graph, SW_OP_EQUAL, bias, sw_fill_like(graph, bias, -INFINITY)));
         m->bias = bias;
     }
     // Since opset 24 a short mask hides the keys past its end. Before, one of length 1 broadcasts.
@@ -94,7 +98,9 @@ static void mask_by_position(const sw_onnx_call *call, int64_t queries, int64_t 
         require(graph, m, sw_binary(graph, SW_OP_LESS, key, counts));
     }
     int64_t left = sw_min(sw_onnx_int(call, "left_window_size", -1), keys + queries);
-    int64_t right = sw_onnx_int(call, "is_causal", 0) ? 0 : sw_min(sw_onnx_int(call, "right_window_size", -1), keys + queries);
+    int64_t right = sw_onnx_int(call, "is_causal", 0)
+                        ? 0
+                        : sw_min(sw_onnx_int(call, "right_window_size", -1), keys + queries);
     if (right >= 0)
         require(graph, m, sw_binary(graph, SW_OP_LESS_EQUAL, key, sw_shift(graph, query, (double)right)));
     if (left >= 0)
@@ -115,7 +121,8 @@ static void weigh(const sw_onnx_call *call, sw_node *q, sw_node *k, sw_node **st
     if (!x)
         return;
     sw_shape shape = x->type.shape;
-    x = stages[CAPPED] = cap > 0 ? sw_scale(graph, sw_unary(graph, SW_OP_TANH, sw_scale(graph, x, 1 / cap)), cap) : x;
+    x = stages[CAPPED] =
+        cap > 0 ? sw_scale(graph, sw_unary(graph, SW_OP_TANH, sw_scale(graph, x, 1 / cap)), cap) : x;
     if (m.bias)
         x = sw_add(graph, x, sw_broadcast(graph, m.bias, shape));
     if (m.keep)
@@ -134,7 +141,8 @@ static sw_status check_attention(const sw_onnx_call *call) {
     if (stage < 0 || stage >= SCORE_STAGES)
         return sw_error(SW_INVALID, "qk_matmul_output_mode is %" PRId64 ", expected 0 to 3", stage);
     if (!call->in[PAST_KEYS] != !call->in[PAST_VALUES] || (call->in[PAST_KEYS] && call->in[KEY_COUNTS]))
-        return sw_error(SW_INVALID, "expected past_key and past_value together, and nonpad_kv_seqlen only without them");
+        return sw_error(SW_INVALID,
+                        "expected past_key and past_value together, and nonpad_kv_seqlen only without them");
     return sw_onnx_check_axes(call, MASK, 1, 4, "a mask that broadcasts to [batch, heads, queries, keys]");
 }
 
@@ -163,12 +171,14 @@ static sw_status read_angles(const sw_onnx_call *call, int input, int64_t pairs,
     sw_shape shape = (*table)->type.shape;
     shape.dims[rank - 1] = pairs;
     SW_TRY(sw_onnx_check_shape(call, input, shape));
-    *table = sw_onnx_unsqueeze(call->graph, positions ? sw_take(call->graph, *table, positions, 0) : *table, HEADS);
+    *table = sw_onnx_unsqueeze(call->graph, positions ? sw_take(call->graph, *table, positions, 0) : *table,
+                               HEADS);
     return SW_OK;
 }
 
 // Turns pairs of features, which are neighbours or else lie half of the turned width apart.
-static sw_node *rotate(sw_graph *graph, sw_node *x, sw_node *cosines, sw_node *sines, int64_t pairs, bool are_neighbours) {
+static sw_node *rotate(sw_graph *graph, sw_node *x, sw_node *cosines, sw_node *sines, int64_t pairs,
+                       bool are_neighbours) {
     const int64_t *dims = x->type.shape.dims;
     sw_shape turned = SW_SHAPE(dims[BATCH], dims[HEADS], dims[LENGTH], 2 * pairs);
     int axis = are_neighbours ? WIDTH + 1 : WIDTH;
@@ -179,7 +189,8 @@ static sw_node *rotate(sw_graph *graph, sw_node *x, sw_node *cosines, sw_node *s
         sines = sw_onnx_unsqueeze(graph, sines, axis);
     }
     int64_t half = are_neighbours ? 1 : pairs;
-    sw_node *real = sw_slice_axis(graph, x, axis, 0, half), *imaginary = sw_slice_axis(graph, x, axis, half, half);
+    sw_node *real = sw_slice_axis(graph, x, axis, 0, half),
+            *imaginary = sw_slice_axis(graph, x, axis, half, half);
     sw_node *parts[2];
     parts[0] = sw_mul(graph, real, cosines);
     parts[0] = sw_sub(graph, parts[0], sw_mul(graph, imaginary, sines));
@@ -195,20 +206,24 @@ static sw_status lower_rotary_embedding(sw_onnx_call *call) {
     int64_t width = x->type.shape.dims[WIDTH], turned = sw_onnx_int(call, "rotary_embedding_dim", 0);
     turned = turned ? turned : width;
     if (turned < 0 || turned > width || turned % 2)
-        return sw_error(SW_INVALID, "turns %" PRId64 " features, expected an even number up to %" PRId64, turned, width);
+        return sw_error(SW_INVALID, "turns %" PRId64 " features, expected an even number up to %" PRId64,
+                        turned, width);
     SW_TRY(sw_onnx_check_axes(call, POSITIONS, 2, 2, "[batch, length]"));
     SW_TRY(read_angles(call, COSINES, turned / 2, &cosines));
     SW_TRY(read_angles(call, SINES, turned / 2, &sines));
-    sw_node *parts[] = {rotate(graph, x, cosines, sines, turned / 2, sw_onnx_int(call, "interleaved", 0)), NULL};
+    sw_node *parts[] = {rotate(graph, x, cosines, sines, turned / 2, sw_onnx_int(call, "interleaved", 0)),
+                        NULL};
     parts[1] = sw_slice_axis(graph, x, WIDTH, turned, width - turned);
     return yield_heads(call, sw_concat(graph, parts, turned < width ? 2 : 1, WIDTH));
 }
 
 const sw_onnx_op sw_onnx_attention_ops[] = {
     {"Attention", lower_attention, 3, 4,
-     .attributes = "is_causal:int kv_num_heads:int left_window_size:int q_num_heads:int qk_matmul_output_mode:int "
-     "right_window_size:int scale:float softcap:float softmax_precision:int",
-     .limits = "Stores the scores, in place of one tiled kernel, with `softcap` or when its fourth output is read"},
+     .attributes =
+         "is_causal:int kv_num_heads:int left_window_size:int q_num_heads:int qk_matmul_output_mode:int "
+         "right_window_size:int scale:float softcap:float softmax_precision:int",
+     .limits = "Stores the scores, in place of one tiled kernel, with `softcap` or when its fourth output is "
+               "read."},
     {"RotaryEmbedding", lower_rotary_embedding, 3, 1,
      .attributes = "interleaved:int num_heads:int rotary_embedding_dim:int"},
     {0},

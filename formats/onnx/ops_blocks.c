@@ -36,7 +36,8 @@ static sw_status lower_depth_to_space(sw_onnx_call *call) {
     sw_shape order = depth_order(channels_first);
     sw_node *x = sw_reshape(graph, call->in[0], sw_shape_permuted(&blocks, &order));
     x = sw_transpose(graph, x, sw_inverse_order(&order));
-    return sw_onnx_yield(call, sw_reshape(graph, x, SW_SHAPE(dims[0], blocks.dims[1], dims[2] * side, dims[3] * side)));
+    return sw_onnx_yield(
+        call, sw_reshape(graph, x, SW_SHAPE(dims[0], blocks.dims[1], dims[2] * side, dims[3] * side)));
 }
 
 static sw_status lower_space_to_depth(sw_onnx_call *call) {
@@ -59,7 +60,8 @@ static sw_status read_columns(const sw_onnx_call *call, sw_attrs *attrs, sw_shap
     SW_TRY(sw_onnx_check_axes(call, 0, 3, 3, "[batch, channels times a block's elements, blocks]"));
     SW_TRY(sw_onnx_short_list(call, 1, "image_shape", image));
     if (image->rank < 1 || image->rank > SW_ONNX_MAX_SPATIAL)
-        return sw_error(SW_INVALID, "image_shape has %d entries, expected 1 to %d", image->rank, SW_ONNX_MAX_SPATIAL);
+        return sw_error(SW_INVALID, "image_shape has %d entries, expected 1 to %d", image->rank,
+                        SW_ONNX_MAX_SPATIAL);
     attrs->window.rank = image->rank;
     SW_TRY(sw_onnx_window_list(call, 1, "image_shape", 1, image));
     SW_TRY(sw_onnx_window_list(call, 2, "block_shape", 1, &attrs->window));
@@ -88,7 +90,8 @@ static sw_status lower_col2im(sw_onnx_call *call) {
     }
     sw_node *x = sw_reshape(graph, sw_transpose(graph, sw_reshape(graph, call->in[0], apart), order), paired);
     for (int i = 0; i < spatial && x; i++) {
-        sw_node *taps = sw_onnx_along(graph, sw_onnx_taps(graph, &attrs, i, counts.dims[i]), 2 + i, paired.rank);
+        sw_node *taps =
+            sw_onnx_along(graph, sw_onnx_taps(graph, &attrs, i, counts.dims[i]), 2 + i, paired.rank);
         sw_attrs into = {.axis = 2 + i, .count = attrs.before.dims[i] + image.dims[i] + attrs.after.dims[i]};
         x = sw_apply(graph, SW_OP_SCATTER_ADD, x, sw_broadcast(graph, taps, x->type.shape), &into);
         x = sw_slice_axis(graph, x, 2 + i, attrs.before.dims[i], image.dims[i]);
@@ -98,7 +101,7 @@ static sw_status lower_col2im(sw_onnx_call *call) {
 
 const sw_onnx_op sw_onnx_blocks_ops[] = {
     {"Col2Im", lower_col2im, 3, .attributes = "dilations:ints pads:ints strides:ints",
-     .settings = SW_LATER_INPUTS, .limits = "1 to 3 spatial axes"},
+     .settings = SW_LATER_INPUTS, .limits = "1 to 3 spatial axes."},
     {"DepthToSpace", lower_depth_to_space, 1, .attributes = "blocksize:int mode:string"},
     {"SpaceToDepth", lower_space_to_depth, 1, .attributes = "blocksize:int mode:string"},
     {0},

@@ -55,7 +55,8 @@ static sw_status read_labels(const char *text, size_t length, int hidden, sw_sha
         if (letter)
             SW_TRY(add_label(labels, FIRST_LETTER + (letter - letters)));
         else if (next != ellipsis)
-            return sw_error(SW_INVALID, "expected letters and at most one '...' in '%.*s'", (int)length, text);
+            return sw_error(SW_INVALID, "expected letters and at most one '...' in '%.*s'", (int)length,
+                            text);
         for (int i = hidden; !letter && i > 0; i--)
             SW_TRY(add_label(labels, FIRST_LETTER - i));
     }
@@ -182,7 +183,8 @@ static void simplify(const equation *e, term *t) {
     }
     label_set stretched = 0;
     for (int i = 0; t->node && i < t->labels.rank; i++)
-        stretched |= t->node->type.shape.dims[i] != e->extents[t->labels.dims[i]] ? LABEL(t->labels.dims[i]) : 0;
+        stretched |=
+            t->node->type.shape.dims[i] != e->extents[t->labels.dims[i]] ? LABEL(t->labels.dims[i]) : 0;
     sum_over(e, t, stretched);
 }
 
@@ -195,7 +197,8 @@ static label_set needed_beside(const equation *e, int a, int b) {
 }
 
 // As [shared..., rows, columns].
-static sw_node *as_matrices(const equation *e, const term *t, sw_shape shared, sw_shape rows, sw_shape columns) {
+static sw_node *as_matrices(const equation *e, const term *t, sw_shape shared, sw_shape rows,
+                            sw_shape columns) {
     sw_shape shape = shape_of(e, shared);
     if (shape.rank > SW_MAX_RANK - 3)
         shape = SW_SHAPE(sw_shape_size(&shape));
@@ -211,7 +214,8 @@ static sw_status contract(const equation *e, const term *a, const term *b, label
     sw_shape shared = only(&a->labels, both & needed), summed = only(&a->labels, both & ~needed);
     sw_shape rows = only(&a->labels, ~both), columns = only(&b->labels, ~both);
     SW_TRY(sw_onnx_check_rank(shared.rank + rows.rank + columns.rank));
-    sw_node *left = as_matrices(e, a, shared, rows, summed), *right = as_matrices(e, b, shared, summed, columns);
+    sw_node *left = as_matrices(e, a, shared, rows, summed),
+            *right = as_matrices(e, b, shared, summed, columns);
     if (!left || !right)
         return sw_graph_take_error(graph);
     // Without a sum or with nothing but one, a library would get a call for every few elements.
@@ -270,6 +274,7 @@ static sw_status lower_einsum(sw_onnx_call *call) {
 }
 
 const sw_onnx_op sw_onnx_einsum_ops[] = {
-    {"Einsum", lower_einsum, 1, SW_VARIADIC, .attributes = "equation:string", .limits = "At most 32 operands"},
+    {"Einsum", lower_einsum, 1, SW_VARIADIC, .attributes = "equation:string",
+     .limits = "At most 32 operands."},
     {0},
 };

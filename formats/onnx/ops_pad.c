@@ -89,7 +89,8 @@ static sw_node *extend(sw_graph *graph, sw_node *x, int axis, int64_t before, in
         return x;
     int64_t extent = x->type.shape.dims[axis];
     if (extent == 0)
-        return sw_graph_fail(graph, sw_error(SW_INVALID, "axis %d is empty, so only a constant can pad it", axis));
+        return sw_graph_fail(graph,
+                             sw_error(SW_INVALID, "axis %d is empty, so only a constant can pad it", axis));
     mode = extent == 1 ? EDGE : mode;
     if (mode != EDGE && sw_max(before, after) > extent - (mode == REFLECT))
         return extend_by_gather(graph, x, axis, before, after, mode);

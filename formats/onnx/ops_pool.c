@@ -53,7 +53,8 @@ static sw_status unfold(const sw_onnx_call *call, const sw_attrs *attrs, windows
         sw_node *taps = sw_onnx_taps(graph, attrs, i, counts.dims[i]);
         taps = sw_shift(graph, taps, (double)-attrs->before.dims[i]);
         taps = sw_add(graph, taps, way_in(graph, sw_unary(graph, SW_OP_NEG, taps), dilation));
-        taps = sw_sub(graph, taps, way_in(graph, sw_shift(graph, taps, (double)(1 - extents.dims[i])), dilation));
+        taps = sw_sub(graph, taps,
+                      way_in(graph, sw_shift(graph, taps, (double)(1 - extents.dims[i])), dilation));
         all->values = sw_take(graph, all->values, taps, 2 + 2 * i);
         all->inner |= SW_AXIS(3 + 2 * i);
         sw_shape place = sw_onnx_filled(2 * (extents.rank - i), 1);
@@ -88,7 +89,8 @@ static sw_node *find_indices(const sw_onnx_call *call, const windows *all, sw_no
     sw_node *is_nan = sw_unary(graph, SW_OP_NOT, sw_binary(graph, SW_OP_EQUAL, all->values, all->values));
     sw_node *wins = sw_binary(graph, SW_OP_OR, sw_binary(graph, SW_OP_EQUAL, all->values, maxima), is_nan);
     sw_node *never = sw_fill_integer(graph, (sw_type){.dtype = SW_I64}, INT64_MAX);
-    sw_node *first = sw_reduce(graph, SW_OP_REDUCE_MIN, sw_select(graph, wins, all->positions, never), all->inner);
+    sw_node *first =
+        sw_reduce(graph, SW_OP_REDUCE_MIN, sw_select(graph, wins, all->positions, never), all->inner);
     first = sw_onnx_squeeze(graph, first, all->inner);
     if (sw_onnx_int(call, "storage_order", 0))
         first = to_column_major(graph, first, &extents);
@@ -114,7 +116,8 @@ static sw_status lower_max_pool(sw_onnx_call *call) {
 // An average counts the padding and not the overhang, so the padding becomes part of the operand.
 static sw_node *pad_explicitly(sw_graph *graph, sw_node *x, sw_attrs *attrs, const sw_shape *overhangs) {
     for (int i = 0; i < overhangs->rank; i++)
-        x = sw_onnx_pad_axis(graph, x, 2 + i, attrs->before.dims[i], attrs->after.dims[i] - overhangs->dims[i]);
+        x = sw_onnx_pad_axis(graph, x, 2 + i, attrs->before.dims[i],
+                             attrs->after.dims[i] - overhangs->dims[i]);
     attrs->before = (sw_shape){.rank = overhangs->rank};
     attrs->after = *overhangs;
     attrs->mode = SW_POOL_MEAN;
@@ -143,7 +146,8 @@ static sw_status lower_lp_pool(sw_onnx_call *call) {
     SW_TRY(read_pool(call, &attrs, &overhangs));
     SW_TRY(sw_shape_check(&attrs.window));
     sw_node *mean = sw_apply(graph, SW_OP_POOL, sw_onnx_magnitude_power(graph, call->in[0], p), NULL, &attrs);
-    return sw_onnx_yield(call, sw_onnx_root(graph, sw_scale(graph, mean, (double)sw_shape_size(&attrs.window)), p));
+    return sw_onnx_yield(call,
+                         sw_onnx_root(graph, sw_scale(graph, mean, (double)sw_shape_size(&attrs.window)), p));
 }
 
 static sw_status spatial_axes(const sw_onnx_call *call, sw_axes *axes) {
@@ -214,21 +218,23 @@ static sw_status lower_max_unpool(sw_onnx_call *call) {
     sw_node *sums = sw_apply(graph, SW_OP_SCATTER_ADD, x, indices, &attrs);
     sw_node *counts = sw_apply(graph, SW_OP_SCATTER_ADD, sw_fill_like(graph, x, 1), indices, &attrs);
     sw_node *fixed = sw_unary(graph, SW_OP_DETACH, sums);
-    sw_node *means = sw_div(graph, fixed, sw_binary(graph, SW_OP_MAX, counts, sw_fill_like(graph, counts, 1)));
+    sw_node *means =
+        sw_div(graph, fixed, sw_binary(graph, SW_OP_MAX, counts, sw_fill_like(graph, counts, 1)));
     return sw_onnx_yield(call, sw_reshape(graph, sw_add(graph, means, sw_sub(graph, sums, fixed)), shape));
 }
 
 #define POOL SW_ONNX_WINDOW " ceil_mode:int"
-#define SPATIAL "1 to 3 spatial axes"
+#define SPATIAL "1 to 3 spatial axes."
 
 const sw_onnx_op sw_onnx_pool_ops[] = {
     {"AveragePool", lower_average_pool, 1, .attributes = POOL " count_include_pad:int", .limits = SPATIAL},
-    {"GlobalAveragePool", lower_global_average_pool, 1, .limits = SPATIAL},
-    {"GlobalLpPool", lower_global_lp_pool, 1, .attributes = "p:int", .limits = SPATIAL},
-    {"GlobalMaxPool", lower_global_max_pool, 1, .limits = SPATIAL},
+    {"GlobalAveragePool", lower_global_average_pool, 1, .since = 1, .limits = SPATIAL},
+    {"GlobalLpPool", lower_global_lp_pool, 1, .attributes = "p:int", .since = 2, .limits = SPATIAL},
+    {"GlobalMaxPool", lower_global_max_pool, 1, .since = 1, .limits = SPATIAL},
     {"LpPool", lower_lp_pool, 1, .attributes = POOL " p:int", .limits = SPATIAL},
     {"MaxPool", lower_max_pool, 1, .attributes = POOL " storage_order:int", .limits = SPATIAL},
     {"MaxUnpool", lower_max_unpool, 2, 1, "kernel_shape:ints pads:ints strides:ints", .settings = SW_INPUT(2),
-     .limits = SPATIAL "; an index stays in its own channel, and values that share one are averaged"},
+     .limits = SPATIAL " An index stays in its own channel, and values that share one are averaged. Before "
+                       "opset 22, `output_shape` must be the implied one."},
     {0},
 };

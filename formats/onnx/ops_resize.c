@@ -52,7 +52,8 @@ static int64_t clamp_index(double index, const stretch *s) {
 // In single precision, as the scale is, so that 17 / 1.7 is 10.
 static int64_t nearest_to(const method *m, const stretch *s, int64_t index) {
     double x = (float)source_of(m, s, index);
-    double rounded[] = {[HALF_DOWN] = ceil(x - 0.5), [HALF_UP] = floor(x + 0.5), [DOWN] = floor(x), [UP] = ceil(x)};
+    double rounded[] = {
+        [HALF_DOWN] = ceil(x - 0.5), [HALF_UP] = floor(x + 0.5), [DOWN] = floor(x), [UP] = ceil(x)};
     return clamp_index(rounded[m->rounding], s);
 }
 
@@ -61,7 +62,7 @@ static sw_status pick_nearest(sw_graph *graph, const method *m, const stretch *s
     sw_tensor picks;
     SW_TRY(sw_onnx_table(graph, (sw_type){SW_I32, SW_SHAPE(s->to)}, &picks));
     int64_t times = s->to / s->from, first = nearest_to(m, s, 0), step = nearest_to(m, s, 1) - first;
-    bool repeats = times * s->from == s->to && (*x)->type.shape.rank < SW_MAX_RANK, strides = step > 0;
+    bool repeats = times * s->from == s->to && (*x)->type.shape.rank<SW_MAX_RANK, strides = step> 0;
     for (int64_t i = 0; i < s->to; i++) {
         int64_t pick = nearest_to(m, s, i);
         sw_tensor_set_integer(&picks, i, pick);
@@ -94,7 +95,8 @@ static void weigh_neighbours(const method *m, const stretch *s, int64_t index, c
     for (int64_t tap = 0; tap < taps; tap++) {
         double place = first + (double)tap;
         int64_t pick = clamp_index(place, s);
-        double weight = m->excludes_outside && (double)pick != place ? 0 : weight_at(m, (place - x) * sharpness(m, s));
+        double weight =
+            m->excludes_outside && (double)pick != place ? 0 : weight_at(m, (place - x) * sharpness(m, s));
         sw_tensor_set_integer(picks, tap * s->to + index, pick);
         sw_tensor_set_real(weights, tap * s->to + index, weight);
         total += weight;
@@ -115,7 +117,8 @@ static sw_status interpolate(sw_graph *graph, const method *m, const stretch *s,
     weights.type.shape = sw_onnx_filled(rank + 1 - axis, 1);
     weights.type.shape.dims[0] = taps;
     weights.type.shape.dims[1] = s->to;
-    sw_node *terms = sw_mul(graph, sw_take(graph, *x, sw_constant(graph, &picks), axis), sw_constant(graph, &weights));
+    sw_node *terms =
+        sw_mul(graph, sw_take(graph, *x, sw_constant(graph, &picks), axis), sw_constant(graph, &weights));
     *x = sw_onnx_squeeze(graph, sw_sum(graph, terms, SW_AXIS(axis)), SW_AXIS(axis));
     return SW_OK;
 }
@@ -124,7 +127,8 @@ static sw_status extrapolate(sw_graph *graph, const method *m, const stretch *s,
     sw_tensor inside;
     SW_TRY(sw_onnx_table(graph, (sw_type){SW_BOOL, SW_SHAPE(s->to)}, &inside));
     for (int64_t i = 0; i < s->to; i++)
-        sw_tensor_set_integer(&inside, i, source_of(m, s, i) >= 0 && source_of(m, s, i) <= (double)(s->from - 1));
+        sw_tensor_set_integer(&inside, i,
+                              source_of(m, s, i) >= 0 && source_of(m, s, i) <= (double)(s->from - 1));
     *x = sw_select(graph, sw_onnx_along(graph, sw_literal(graph, &inside), axis, (*x)->type.shape.rank), *x,
                    sw_onnx_scalar(graph, *x, m->outside_value));
     return SW_OK;
@@ -203,8 +207,9 @@ static sw_status read_region(const sw_tensor *region, int count, stretch *stretc
 static sw_status read_method(const sw_onnx_call *call, method *m) {
     static const char *const kernels[] = {"nearest", "linear", "cubic", NULL};
     static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
-    static const char *const transforms[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-        "align_corners", "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn", NULL};
+    static const char *const transforms[] = {
+        "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",   "align_corners",
+        "asymmetric", "tf_crop_and_resize",   "tf_half_pixel_for_nn", NULL};
     *m = (method){
         .antialiases = sw_onnx_int(call, "antialias", 0),
         .excludes_outside = sw_onnx_int(call, "exclude_outside", 0),
@@ -237,8 +242,10 @@ static sw_status lower_resize(sw_onnx_call *call) {
     SW_TRY(read_method(call, &m));
     SW_TRY(list_stretches(call, &list, stretches));
     if (!scales == !sizes)
-        return sw_error(SW_INVALID, "has %s, expected one of them", scales ? "scales and sizes" : "neither scales nor sizes");
-    SW_TRY(scales ? read_scales(scales, list.rank, stretches) : read_sizes(call, sizes, list.rank, stretches));
+        return sw_error(SW_INVALID, "has %s, expected one of them",
+                        scales ? "scales and sizes" : "neither scales nor sizes");
+    SW_TRY(scales ? read_scales(scales, list.rank, stretches)
+                  : read_sizes(call, sizes, list.rank, stretches));
     if (m.transform == CROP)
         SW_TRY(read_region(given(call, 1), list.rank, stretches));
     return resize(call, &m, &list, stretches);
@@ -259,6 +266,7 @@ const sw_onnx_op sw_onnx_resize_ops[] = {
      "antialias:int axes:ints coordinate_transformation_mode:string cubic_coeff_a:float exclude_outside:int "
      "extrapolation_value:float keep_aspect_ratio_policy:string mode:string nearest_mode:string",
      .settings = SW_LATER_INPUTS},
-    {"Upsample", lower_upsample, 2, .attributes = "mode:string", .settings = SW_LATER_INPUTS},
+    {"Upsample", lower_upsample, 2, .attributes = "mode:string", .settings = SW_LATER_INPUTS, .since = 9,
+     .until = 9},
     {0},
 };

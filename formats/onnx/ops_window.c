@@ -76,9 +76,9 @@ static sw_status lower_conv_transpose(sw_onnx_call *call) {
 }
 
 const sw_onnx_op sw_onnx_window_ops[] = {
-    {"Conv", lower_conv, 2, 1, .attributes = SW_ONNX_WINDOW " group:int", .limits = "1 to 3 spatial axes"},
+    {"Conv", lower_conv, 2, 1, .attributes = SW_ONNX_WINDOW " group:int", .limits = "1 to 3 spatial axes."},
     {"ConvTranspose", lower_conv_transpose, 2, 1,
-     .attributes = SW_ONNX_WINDOW " group:int output_padding:ints output_shape:ints",
-     .limits = "1 to 3 spatial axes"},
+     .attributes = SW_ONNX_WINDOW " group:int output_padding:ints output_shape:ints", .since = 1,
+     .limits = "1 to 3 spatial axes."},
     {0},
 };

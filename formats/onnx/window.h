@@ -28,6 +28,7 @@ SW_NODISCARD sw_status sw_onnx_read_filter(const sw_onnx_call *call, const sw_no
 // From a window's first element to its last, inclusive.
 int64_t sw_onnx_reach(const sw_attrs *attrs, int axis);
 // How many windows fit in each of those extents with its padding. Fails if none does.
-SW_NODISCARD sw_status sw_onnx_count_windows(const sw_attrs *attrs, const sw_shape *extents, sw_shape *counts);
+SW_NODISCARD sw_status sw_onnx_count_windows(const sw_attrs *attrs, const sw_shape *extents,
+                                             sw_shape *counts);
 // i64[count, window]: where each window's elements lie, counted from the start of the padding.
 sw_node *sw_onnx_taps(sw_graph *graph, const sw_attrs *attrs, int axis, int64_t count);
