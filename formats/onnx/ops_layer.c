@@ -9,10 +9,10 @@ static sw_status lower_gemm(sw_onnx_call *call) {
     sw_graph *graph = call->graph;
     sw_node *a = call->in[0], *b = call->in[1], *bias = call->in[2];
     SW_TRY(sw_onnx_check_float(a));
-    bool transposes = sw_onnx_int(call, "transA", 0), stacks = call->opset >= 29 && !transposes;
+    bool stacks = call->opset >= 29;
     SW_TRY(sw_onnx_check_axes(call, 0, stacks ? 1 : 2, stacks ? SW_MAX_RANK : 2, "a matrix"));
     SW_TRY(sw_onnx_check_axes(call, 1, 2, 2, "a matrix"));
-    a = transposes ? sw_swap_last_axes(graph, a) : a;
+    a = sw_onnx_int(call, "transA", 0) && a->type.shape.rank > 1 ? sw_swap_last_axes(graph, a) : a;
     b = sw_onnx_int(call, "transB", 0) ? sw_swap_last_axes(graph, b) : b;
     sw_node *y = sw_scale(graph, sw_matmul(graph, a, b), sw_onnx_float(call, "alpha", 1));
     double beta = sw_onnx_float(call, "beta", 1);

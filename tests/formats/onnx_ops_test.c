@@ -187,10 +187,10 @@ static void bad_nodes_are_named(void **state) {
         {"Add x [1.0,2] > y", "do not broadcast"},
         {"MatMul x x > y", "f32[2,3]"},
         {"Range 0 5 0 > y", "steps of 0"},
-        {"Pad x [0,1,0,1] > y mode=reflect", "mode 'reflect' is not supported, expected 'constant'"},
+        {"Pad x [0,1,0,1] > y mode=mirror", "mode 'mirror' is not supported, expected 'constant'"},
         {"SequenceAt x 0 > y", "'x' is a tensor, expected a sequence"},
         {ROW "MaxPool r > y kernel_shape=[2] strides=[0]", "strides has the value 0"},
-        {ROW "MaxPool r > a i kernel_shape=[2]; Neg i > y", "'i' is an optional output"},
+        {CHANNELS "BatchNormalization r [1.0,1] [0.0,0] [0.0,0] [1.0,1] > a i; Neg i > y", "'i' is an optional output"},
     };
     for (int i = 0; i < SW_COUNT(rows); i++) {
         const sw_model *model = model_of(*state, rows[i][0], 20);
