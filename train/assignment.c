@@ -73,7 +73,13 @@ sw_status sw_read_assignment(sw_arena *arena, const sw_task *task, int ranks, sw
     *assignment = (sw_assignment){task, .workload = {task->model, forward.graph, task->batch, found.mixer,
                                                      found.statistic, sw_count_moments(&task->job->optimizer),
                                                      fuse_samples, assignment}};
-    if (found.mixer)
+    if (found.mixer && sw_is(found.mixer, SW_OP_CUSTOM))
+        assignment->mixing =
+            sw_arena_format(arena,
+                            "node '%s' of %s counts as mixing samples, since model.custom_ops.%s.batched "
+                            "does not list each input that holds some",
+                            name_of(found.mixer), task->model->name, found.mixer->attrs->custom->op->name);
+    else if (found.mixer)
         assignment->mixing = sw_arena_format(
             arena, "node '%s' (%s) of %s mixes samples, so splitting the batch would change the answer",
             name_of(found.mixer), found.mixer->op->name, task->model->name);
