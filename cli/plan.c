@@ -163,7 +163,7 @@ static sw_status plan(sw_arena *arena, const sw_group *world, const sw_arguments
     const char *cluster = arguments->flags[CLUSTER_FLAG];
     SW_TRY(sw_agree(world, sw_check_cluster_flag(cluster, job)));
     SW_TRY(cluster ? sw_agree(world, sw_group_rank(world) == 0
-                                         ? sw_preview_described(arena, cluster, job, preview)
+                                         ? sw_preview_described(arena, cluster, 0, job, preview)
                                          : SW_OK)
                    : sw_preview_job(arena, world, job, preview));
     if (sw_group_rank(world) != 0)

@@ -69,12 +69,23 @@ static sw_status forecast(sw_arena *arena, sw_setup *setup, const sw_rank_plan *
     return sw_forecast_step(arena, &setup->plan, &setup->cluster, times, &setup->forecast);
 }
 
-sw_status sw_set_up_described(sw_arena *arena, const sw_job *job, const char *path, sw_setup *setup,
-                              const sw_rank_plan *const **result) {
+// Nodes and kinds are numbered as they first appear.
+static void keep_first_ranks(sw_cluster *cluster, int count) {
+    cluster->rank_count = (int)sw_min(count, cluster->rank_count);
+    cluster->node_count = cluster->ranks[cluster->rank_count - 1].node + 1;
+    cluster->kind_count = 0;
+    for (int rank = 0; rank < cluster->rank_count; rank++)
+        cluster->kind_count = (int)sw_max(cluster->kind_count, cluster->ranks[rank].kind + 1);
+}
+
+sw_status sw_set_up_described(sw_arena *arena, const sw_job *job, const char *path, int first_ranks,
+                              sw_setup *setup, const sw_rank_plan *const **result) {
     *setup = (sw_setup){.chooser = {arena, &setup->assignment, .cluster = &setup->cluster}};
     const char *notice = NULL;
     SW_TRY(sw_read_cluster(arena, path, job, &setup->cluster, &notice));
     sw_add_notice(arena, setup, notice);
+    if (first_ranks)
+        keep_first_ranks(&setup->cluster, first_ranks);
     int count = setup->cluster.rank_count;
     SW_TRY(sw_task_open(arena, job, &setup->task));
     SW_TRY(sw_read_assignment(arena, &setup->task, count, &setup->assignment));

@@ -52,11 +52,12 @@ sw_status sw_preview_job(sw_arena *arena, const sw_group *world, const sw_job *j
     return sw_agree(world, fetch_recomputed(arena, world, preview));
 }
 
-sw_status sw_preview_described(sw_arena *arena, const char *path, const sw_job *job, sw_preview *preview) {
+sw_status sw_preview_described(sw_arena *arena, const char *path, int first_ranks, const sw_job *job,
+                               sw_preview *preview) {
     *preview = (sw_preview){0};
     const sw_setup *setup = &preview->setup;
     const sw_rank_plan *const *ranks = NULL;
-    SW_TRY(sw_set_up_described(arena, job, path, &preview->setup, &ranks));
+    SW_TRY(sw_set_up_described(arena, job, path, first_ranks, &preview->setup, &ranks));
     preview->reports = SW_NEW(arena, sw_rank_report, setup->plan.ranks);
     for (int rank = 0; rank < setup->plan.ranks; rank++)
         preview->reports[rank] =

@@ -20,9 +20,10 @@ typedef struct {
 // repository. The preview lives in the arena, and does not move.
 SW_NODISCARD sw_status sw_preview_job(sw_arena *arena, const sw_group *world, const sw_job *job,
                                       sw_preview *preview);
-// For the cluster that a file describes. Not collective.
-SW_NODISCARD sw_status sw_preview_described(sw_arena *arena, const char *path, const sw_job *job,
-                                            sw_preview *preview);
+// For the cluster that a file describes, or if `first_ranks` is not 0, for that many of its ranks. Not
+// collective.
+SW_NODISCARD sw_status sw_preview_described(sw_arena *arena, const char *path, int first_ranks,
+                                            const sw_job *job, sw_preview *preview);
 
 typedef struct {
     const char *id, *name; // as enable_pass takes them

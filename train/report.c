@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/file.h"
+#include "graph/work.h"
 #include "train/pins.h"
 
 #include <math.h>
@@ -41,6 +42,30 @@ static void add_part(sw_rank_report *report, const sw_part_plan *part) {
     }
 }
 
+static double launch_seconds(const sw_compiled *compiled, const sw_target *target) {
+    if (compiled->recompute.seconds_before > 0)
+        return compiled->recompute.seconds_before + compiled->recompute.seconds_added;
+    sw_rates rates = sw_typical_rates(target);
+    sw_cost_model cost = sw_roofline(&rates);
+    double seconds = 0;
+    for (int i = 0; i < compiled->program->actions.count; i++)
+        if (compiled->program->actions.items[i].kind == SW_DO_LAUNCH)
+            seconds += sw_kernel_seconds(compiled->program->actions.items[i].kernel, target, &cost);
+    return seconds;
+}
+
+static double step_launch_seconds(const sw_rank_plan *own, const sw_member *member) {
+    double seconds = 0;
+    for (const sw_part_plan *part = own->parts; part < own->parts + own->part_count; part++)
+        for (int i = 0; i < part->programs.count; i++)
+            if (part->programs.items[i].runs)
+                seconds +=
+                    (double)part->programs.items[i].runs *
+                    launch_seconds(&part->programs.items[i].compiled,
+                                   sw_runs_on_host(part, i) ? &member->host.target : &member->device.target);
+    return seconds;
+}
+
 static void add_pieces(sw_rank_report *report, const sw_rank_plan *own) {
     const sw_part_plan *part = &own->parts[SW_MAIN_PART];
     size_t peak = 0, without_recompute = 0;
@@ -73,6 +98,8 @@ sw_rank_report sw_report_plan(const sw_rank_plan *own, const sw_member *member, 
     for (int i = 0; i < own->part_count; i++)
         add_part(&report, &own->parts[i]);
     add_pieces(&report, own);
+    if (report.recompute_seconds > 0)
+        report.recompute_share = report.recompute_seconds / step_launch_seconds(own, member);
     sw_demand demand = sw_demand_of(own);
     report.planned_bytes = demand.device_bytes;
     report.host_bytes = demand.host_bytes;
@@ -214,6 +241,7 @@ static sw_tree *describe_rank(sw_arena *arena, const sw_rank_report *report, con
     sw_tree_set(arena, map, "predicted_busy_ms", sw_milliseconds(arena, time->busy_seconds));
     sw_tree_set(arena, map, "predicted_pipeline_ms", sw_milliseconds(arena, time->pipeline_seconds));
     sw_tree_set(arena, map, "predicted_sum_ms", sw_milliseconds(arena, time->sum_seconds));
+    sw_tree_set(arena, map, "recompute_share", rounded(arena, report->recompute_share));
     sw_tree_set(arena, map, "peak_bytes", sw_tree_null(arena));
     return map;
 }

@@ -14,6 +14,7 @@ typedef struct {
     // Of a step on a full batch.
     int64_t samples, micro_batches, launches;
     double recompute_seconds; // by the roofline
+    double recompute_share;   // of its launches' time, likewise
     size_t boundary_copy_bytes;
     // Of its largest micro-batch; the first with what the others in flight have saved.
     size_t activation_bytes, recomputed_bytes, saved_bytes;

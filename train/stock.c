@@ -67,7 +67,7 @@ sw_status sw_stock_for_cluster(sw_arena *arena, const char *path, const sw_job *
                                sw_kernel_counts *counts) {
     const sw_rank_plan *const *ranks = NULL;
     *counts = (sw_kernel_counts){0};
-    SW_TRY(sw_set_up_described(arena, job, path, setup, &ranks));
+    SW_TRY(sw_set_up_described(arena, job, path, 0, setup, &ranks));
     for (int rank = 0; rank < setup->plan.ranks; rank++) {
         sw_arena *scratch = sw_arena_create();
         sw_status status =
