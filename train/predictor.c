@@ -55,10 +55,18 @@ sw_status sw_predictor_create(sw_arena *arena, const sw_model *model, uint64_t s
     return sw_regions_load_weights(self->weights, model, &self->layout, seed);
 }
 
+static sw_span span_of(const sw_predictor *predictor, int weight) {
+    return (sw_span){predictor->layout.starts[weight],
+                     sw_shape_size(&predictor->model->weights.items[weight].shape)};
+}
+
 sw_status sw_predictor_set_weight(sw_predictor *predictor, int weight, const float *values) {
-    sw_span span = {predictor->layout.starts[weight],
-                    sw_shape_size(&predictor->model->weights.items[weight].shape)};
-    return sw_regions_write_weights(predictor->weights, span, values);
+    return sw_regions_write_weights(predictor->weights, span_of(predictor, weight), values);
+}
+
+sw_status sw_predictor_get_weight(sw_arena *arena, sw_predictor *predictor, int weight,
+                                  const float **values) {
+    return sw_regions_read_weights(arena, predictor->weights, span_of(predictor, weight), values);
 }
 
 // Takes room for a tensor from the end of a region.

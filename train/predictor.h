@@ -14,6 +14,10 @@ SW_NODISCARD sw_status sw_predictor_create(sw_arena *arena, const sw_model *mode
 // `values` are as many as model->weights.items[weight] has.
 SW_NODISCARD sw_status sw_predictor_set_weight(sw_predictor *predictor, int weight, const float *values);
 
+// In the predictor's own memory, or a copy in the arena.
+SW_NODISCARD sw_status sw_predictor_get_weight(sw_arena *arena, sw_predictor *predictor, int weight,
+                                               const float **values);
+
 // Takes a tensor for each of the model's inputs, of any number of samples, and gives one for each of its
 // outputs, in the declared type. Those last until the next run. The first run with inputs of some types
 // compiles a pass for them, and the latest few passes are kept. A pass that outgrows a GPU is SW_INVALID.

@@ -12,8 +12,7 @@
 
 static const double rehearsal_seconds = 0.2, prediction_seconds = 1;
 
-// Collective.
-static sw_status check_same_job(sw_arena *arena, const sw_group *world, const sw_job *job) {
+sw_status sw_check_same_job(sw_arena *arena, const sw_group *world, const sw_job *job) {
     int ranks = sw_group_size(world);
     uint64_t digest = 0, *digests = SW_NEW(arena, uint64_t, ranks);
     SW_TRY(sw_agree(world, sw_job_digest(job, &digest)));
@@ -183,7 +182,7 @@ static sw_status check_budgets(const sw_tryout *s) {
 sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job, sw_purpose purpose,
                     sw_setup *setup) {
     *setup = (sw_setup){0};
-    SW_TRY(check_same_job(arena, world, job));
+    SW_TRY(sw_check_same_job(arena, world, job));
     SW_TRY(sw_agree(world, read_job(arena, world, job, setup)));
     SW_TRY(sw_check_same_inputs(arena, world, &setup->task));
     sw_tryout *s = NULL;

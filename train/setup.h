@@ -34,6 +34,9 @@ typedef struct {
 SW_NODISCARD sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job,
                                  sw_purpose purpose, sw_setup *setup);
 
+// Collective. Fails unless the ranks' jobs differ only in devices.*.
+SW_NODISCARD sw_status sw_check_same_job(sw_arena *arena, const sw_group *world, const sw_job *job);
+
 // Collective, after a setup to run: loads the weights and connects the ranks. `timed` is for
 // sw_replica_connect. Whatever it returns, the caller later disconnects the replica and destroys the groups.
 SW_NODISCARD sw_status sw_start_replicas(sw_arena *arena, const sw_group *world, sw_setup *setup, bool timed,

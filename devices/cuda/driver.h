@@ -52,6 +52,7 @@ enum { SW_DRIVER_CONSTANTS(SW_DEFINE_CONSTANT) };
     X(cuDeviceTotalMem, 3020, (size_t *, int))                                                               \
     X(cuDevicePrimaryCtxRetain, 7000, (sw_cu_context *, int))                                                \
     X(cuDevicePrimaryCtxRelease, 11000, (int))                                                               \
+    X(cuCtxGetCurrent, 4000, (sw_cu_context *)) \
     X(cuCtxSetCurrent, 4000, (sw_cu_context))                                                                \
     X(cuCtxSynchronize, 2000, (void))                                                                        \
     X(cuMemGetInfo, 3020, (size_t *, size_t *))                                                              \

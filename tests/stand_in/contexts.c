@@ -158,6 +158,13 @@ sw_cu_result cuDevicePrimaryCtxRelease(int device) {
     return CUDA_SUCCESS;
 }
 
+sw_cu_result cuCtxGetCurrent(sw_cu_context *context) {
+    SI_CALL();
+    SI_TRY(check_initialized());
+    *context = si_current;
+    return CUDA_SUCCESS;
+}
+
 sw_cu_result cuCtxSetCurrent(sw_cu_context context) {
     SI_CALL();
     SI_TRY(check_initialized());
