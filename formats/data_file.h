@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+typedef SW_VEC(const char *) sw_texts;
+
 typedef struct {
     const char *path; // the user's, also where this file is derived from that one
     int descriptor;

@@ -35,14 +35,6 @@ static uint64_t key_for(const sw_data *data, purpose use, int64_t index) {
                           (uint64_t)index);
 }
 
-static sw_type without_batch(sw_type type) {
-    if (type.shape.rank > 0) {
-        type.shape.rank--;
-        memmove(type.shape.dims, type.shape.dims + 1, (size_t)type.shape.rank * sizeof *type.shape.dims);
-    }
-    return type;
-}
-
 static sw_type with_batch(sw_type type, int64_t samples) {
     memmove(type.shape.dims + 1, type.shape.dims, (size_t)type.shape.rank++ * sizeof *type.shape.dims);
     type.shape.dims[0] = samples;
@@ -85,16 +77,27 @@ static const sw_job_source *find_source(const sw_job_sources *sources, const cha
 }
 
 static sw_status count_rows(const sw_data *data, split *part) {
-    const sw_column *first = &part->columns[0];
-    part->size = part->rows = first->array.type.shape.dims[0];
-    for (const sw_column *column = first + 1; column <= first + data->target; column++)
-        if (column->array.type.shape.dims[0] != part->rows)
+    const sw_column *first = NULL;
+    for (const sw_column *column = part->columns; column <= part->columns + data->target; column++) {
+        if (!column->source)
+            continue;
+        first = first ? first : column;
+        part->size = part->rows = first->store.type.shape.dims[0];
+        if (column->store.type.shape.dims[0] != part->rows)
             return sw_error(SW_INVALID,
                             "%s: %s has %" PRId64 " samples, expected %" PRId64
                             " as in %s; give files of one data set",
-                            column->source->where, column->source->file, column->array.type.shape.dims[0],
+                            column->source->where, column->source->file, column->store.type.shape.dims[0],
                             part->rows, first->source->file);
+    }
     return SW_OK;
+}
+
+static sw_status open_corpus(sw_arena *arena, sw_data *data, const sw_job_source *corpus, split *part) {
+    part->columns = SW_NEW(arena, sw_column, data->target + 1);
+    SW_TRY(sw_columns_of_tokens(arena, corpus, data->job->data.length, true, data->model, part->columns,
+                                &part->columns[data->target]));
+    return count_rows(data, part);
 }
 
 // Evaluation runs the graph that training does, so its samples take the training samples' shapes.
@@ -113,7 +116,7 @@ static sw_status open_files(sw_arena *arena, sw_data *data, bool for_eval) {
                                 data->model->name);
         SW_TRY(sw_column_open(arena, source, &part->columns[i]));
         SW_TRY(sw_column_fit(&part->columns[i],
-                             for_eval ? data->train.columns[i].sample : without_batch(port->type)));
+                             for_eval ? data->train.columns[i].sample : sw_sample_type(port->type)));
     }
     SW_TRY(
         sw_column_open(arena, for_eval ? &given->eval.target : &given->target, &part->columns[data->target]));
@@ -140,7 +143,7 @@ static sw_status open_synthetic(sw_arena *arena, sw_data *data) {
         data->train.columns[i].key = key_for(data, FOR_SYNTHESIS, i);
     for (int i = 0; i < data->target; i++) {
         const sw_port *port = &data->model->inputs.items[i];
-        data->train.columns[i].sample = without_batch(port->type);
+        data->train.columns[i].sample = sw_sample_type(port->type);
         SW_TRY(check_synthetic(data, data->train.columns[i].sample, port->name));
     }
     return SW_OK;
@@ -185,7 +188,11 @@ sw_status sw_data_open(sw_arena *arena, const sw_job *job, const sw_model *model
     *data = (sw_data){.job = job, .model = model, .target = model->inputs.count};
     *opened = data;
     SW_TRY(check_ports(model));
-    SW_TRY(job->data.synthetic ? open_synthetic(arena, data) : open_files(arena, data, false));
+    SW_TRY(job->data.synthetic     ? open_synthetic(arena, data)
+           : job->data.tokens.file ? open_corpus(arena, data, &job->data.tokens, &data->train)
+                                   : open_files(arena, data, false));
+    if (job->data.eval.tokens.file)
+        SW_TRY(open_corpus(arena, data, &job->data.eval.tokens, &data->eval));
     if (job->data.eval.inputs.count)
         SW_TRY(open_files(arena, data, true));
     if (job->data.eval.fraction > 0)
@@ -212,6 +219,7 @@ static sw_status expect(const sw_data *data, sw_column *columns, const sw_data_n
     target->sample = needs->target;
     target->bound = needs->classes;
     target->is_label = needs->classes > 0;
+    target->is_probability = needs->is_probability;
     target->ignore_index = data->job->loss.ignore_index;
     return target->source ? sw_column_fit(target, needs->target)
                           : check_synthetic(data, needs->target, "the target");
@@ -329,11 +337,23 @@ void sw_data_fill(const sw_data *data, const sw_batch *batch, int64_t first, int
     }
 }
 
+sw_status sw_data_failure(const sw_data *data) {
+    for (int i = 0; i <= data->target; i++) {
+        SW_TRY(sw_store_failure(&data->train.columns[i].store));
+        if (has_eval_files(data))
+            SW_TRY(sw_store_failure(&data->eval.columns[i].store));
+    }
+    return SW_OK;
+}
+
 int64_t sw_data_valid_targets(const sw_data *data, const sw_batch *batch) {
     row_walk walk = start_walk(data, batch, 0, batch->size);
     const sw_column *target = &walk.part->columns[data->target];
     int64_t valid = batch->size * sw_shape_size(&target->sample.shape);
-    for (int rows; valid && target->is_label && (rows = next_rows(&walk));)
+    sw_dtype stored = target->store.type.dtype;
+    bool is_unsigned = target->source && !sw_dtype_is_float(stored) && !sw_dtype_is_signed(stored);
+    bool may_ignore = target->is_label && !(is_unsigned && target->ignore_index < 0);
+    for (int rows; valid && may_ignore && (rows = next_rows(&walk));)
         valid -= sw_column_count_ignored(target, walk.rows, rows);
     return valid;
 }

@@ -1,5 +1,5 @@
 // A job's samples, in the types that its model takes and in an order that only the seed and the epoch
-// decide. Nothing here is collective: every rank maps the same files and reads its own part of a batch.
+// decide. Nothing here is collective: every rank opens the same files and reads its own part of a batch.
 //
 // Setting up takes three calls, since what the model expects of its targets follows from its inputs:
 //
@@ -27,6 +27,7 @@ typedef struct {
     // NULL, or for each of the model's inputs the size of the smallest table that it indexes, else 0.
     // A synthetic integer input with no bound is all ones, which suits a mask.
     const int64_t *input_bounds;
+    bool is_probability; // the target's floats lie in [0, 1]
 } sw_data_needs;
 
 // Fails when the targets have another shape. Call it once, before any function below.
@@ -63,6 +64,9 @@ sw_batch sw_data_eval_batch(const sw_data *data, int64_t index);
 // allocates nothing, and threads may call it at once.
 void sw_data_fill(const sw_data *data, const sw_batch *batch, int64_t first, int64_t count,
                   void *const *inputs, void *target);
+
+// A file that can no longer be read gives zeros. This tells of the first such failure so far.
+SW_NODISCARD sw_status sw_data_failure(const sw_data *data);
 
 // The loss's denominator: the whole batch's labels that are not ignore_index, or all its target elements.
 int64_t sw_data_valid_targets(const sw_data *data, const sw_batch *batch);

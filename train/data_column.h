@@ -2,25 +2,43 @@
 // and the form in which the model takes them.
 #pragma once
 
+#include "train/data_store.h"
 #include "train/job.h"
 
+// The values of a column that has no source.
+typedef enum { SW_MADE_AT_RANDOM, SW_MADE_OF_ONES, SW_MADE_OF_POSITIONS } sw_made_values;
+
 typedef struct {
-    const sw_job_source *source; // NULL when the values are synthetic
-    sw_tensor array;             // the source's, with samples along axis 0
-    uint64_t key;                // of synthetic values
-    sw_type sample;              // as the model takes it
-    int64_t bound;               // of integers, which lie in [0, bound); 0 for none
-    bool is_label;               // and so may also be ignore_index
+    const sw_job_source *source; // NULL when the values are made up
+    sw_store store;              // the source's
+    sw_made_values made;
+    uint64_t key;   // of random values
+    sw_type sample; // as the model takes it
+    int64_t bound;  // of integers, which lie in [0, bound); 0 for none
+    bool is_label;  // and so may also be ignore_index
     int64_t ignore_index;
+    bool is_probability; // floats in [0, 1]
 } sw_column;
 
-// Maps the source's file, which must hold at least one sample.
+// SW_INVALID, with the source's key and its file before the message.
+SW_NODISCARD sw_status sw_column_error(const sw_column *column, const char *format, ...) SW_PRINTF(2, 3);
+
+// Opens the source's files, which must hold at least one sample.
 SW_NODISCARD sw_status sw_column_open(sw_arena *arena, const sw_job_source *source, sw_column *column);
+
+// Cuts a corpus into samples, and fills in a column for each of the model's inputs. `target`, unless it is
+// NULL, gets each token's successor. A length of 0 is the model's own.
+SW_NODISCARD sw_status sw_columns_of_tokens(sw_arena *arena, const sw_job_source *corpus, int64_t length,
+                                            bool needs_successors, const sw_model *model, sw_column *inputs,
+                                            sw_column *target);
+
+// A port's type without its first axis.
+sw_type sw_sample_type(sw_type type);
 
 // Sets the sample's type to `wanted`, with the data deciding free extents, if the data can be read as that.
 SW_NODISCARD sw_status sw_column_fit(sw_column *column, sw_type wanted);
 
-// Checks that the model can take each integer of samples [first, end).
+// Checks that the model can take each value of samples [first, end).
 SW_NODISCARD sw_status sw_column_check(const sw_column *column, int64_t first, int64_t end);
 
 // Writes `count` elements from element `first` on, counting through all samples.

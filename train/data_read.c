@@ -1,10 +1,11 @@
 // Copying a column's values out. This runs inside every step, so the usual types have loops of their own.
-// A mapped file's elements need not be aligned.
 #include "base/numbers.h"
 #include "train/data_column.h"
 #include "train/data_order.h"
 
 #include <string.h>
+
+enum { STAGED_BYTES = 32 << 10 }; // of elements on their way to being converted
 
 #define CONVERTER(name, to_type, from_type)                                                                  \
     static void name(to_type *to, const char *from, int64_t count) {                                         \
@@ -18,6 +19,7 @@ CONVERTER(f32_from_f64, float, double)
 CONVERTER(i64_from_i32, int64_t, int32_t)
 CONVERTER(i64_from_u16, int64_t, uint16_t)
 CONVERTER(i64_from_u8, int64_t, uint8_t)
+CONVERTER(f64_from_u16, double, uint16_t)
 
 static void convert(void *to, sw_dtype to_dtype, const char *from, sw_dtype from_dtype, int64_t count) {
     if (to_dtype == SW_F32 && from_dtype == SW_F64)
@@ -28,6 +30,8 @@ static void convert(void *to, sw_dtype to_dtype, const char *from, sw_dtype from
         i64_from_u16(to, from, count);
     else if (to_dtype == SW_I64 && from_dtype == SW_U8)
         i64_from_u8(to, from, count);
+    else if (to_dtype == SW_F64 && from_dtype == SW_U16)
+        f64_from_u16(to, from, count);
     else
         sw_convert(to, to_dtype, from, from_dtype, count);
 }
@@ -58,7 +62,9 @@ static inline float synthetic_real(uint64_t key, int64_t element) {
 }
 
 static inline int64_t synthetic_integer(const sw_column *column, int64_t element) {
-    if (!column->bound)
+    if (column->made == SW_MADE_OF_POSITIONS)
+        return element % column->sample.shape.dims[0];
+    if (column->made == SW_MADE_OF_ONES || !column->bound)
         return 1;
     uint64_t bound = (uint64_t)sw_min(column->bound, UINT32_MAX);
     return (int64_t)((sw_split_mix(column->key, (uint64_t)element) >> 32) * bound >> 32);
@@ -67,7 +73,11 @@ static inline int64_t synthetic_integer(const sw_column *column, int64_t element
 static void generate(const sw_column *column, int64_t first, int64_t count, void *to) {
     sw_tensor tensor = {{.dtype = column->sample.dtype}, to};
     uint64_t key = column->key;
-    if (tensor.type.dtype == SW_F32)
+    if (column->is_probability)
+        for (int64_t i = 0; i < count; i++)
+            sw_tensor_set_real(&tensor, i,
+                               (double)(sw_split_mix(key, (uint64_t)(first + i)) >> 40) * 0x1p-24);
+    else if (tensor.type.dtype == SW_F32)
         for (int64_t i = 0; i < count; i++)
             ((float *)to)[i] = synthetic_real(key, first + i);
     else if (tensor.type.dtype == SW_I64)
@@ -81,73 +91,59 @@ static void generate(const sw_column *column, int64_t first, int64_t count, void
             sw_tensor_set_integer(&tensor, i, synthetic_integer(column, first + i));
 }
 
+static bool is_as_stored(const sw_column *column) {
+    return column->sample.dtype == column->store.type.dtype && column->sample.dtype != SW_BOOL &&
+           !is_scaled(column);
+}
+
 static void convert_all(const sw_column *column, const char *from, int64_t count, void *to) {
-    convert(to, column->sample.dtype, from, column->array.type.dtype, count);
+    convert(to, column->sample.dtype, from, column->store.type.dtype, count);
     if (is_scaled(column))
         rescale(column, to, count);
 }
 
-void sw_column_read(const sw_column *column, int64_t first, int64_t count, void *to) {
-    if (!column->source) {
-        generate(column, first, count, to);
-        return;
+static void read_converted(const sw_column *column, int64_t first, int64_t count, char *to) {
+    _Alignas(double) char staged[STAGED_BYTES];
+    int64_t most = (int64_t)(sizeof staged / sw_dtype_size(column->store.type.dtype));
+    for (int64_t done = 0; done < count; done += most) {
+        int64_t part = sw_min(most, count - done);
+        sw_store_read(&column->store, first + done, part, staged);
+        convert_all(column, staged, part, to + (size_t)done * sw_dtype_size(column->sample.dtype));
     }
-    const char *elements = column->array.data;
-    convert_all(column, elements + (size_t)first * sw_dtype_size(column->array.type.dtype), count, to);
 }
 
-static inline void copy_rows(char *to, const char *from, size_t bytes, const int64_t *rows, int count) {
-    for (int i = 0; i < count; i++)
-        memcpy(to + (size_t)i * bytes, from + (size_t)rows[i] * bytes, bytes);
-}
-
-// A row of a size known to the compiler is one move, with no call.
-static void gather_rows(char *to, const char *from, size_t bytes, const int64_t *rows, int count) {
-    if (bytes == 4)
-        copy_rows(to, from, 4, rows, count);
-    else if (bytes == 8)
-        copy_rows(to, from, 8, rows, count);
-    else if (bytes == 16)
-        copy_rows(to, from, 16, rows, count);
+void sw_column_read(const sw_column *column, int64_t first, int64_t count, void *to) {
+    if (!column->source)
+        generate(column, first, count, to);
+    else if (is_as_stored(column))
+        sw_store_read(&column->store, first, count, to);
     else
-        copy_rows(to, from, bytes, rows, count);
+        read_converted(column, first, count, to);
 }
 
 // Short rows that need converting are gathered first, so that they convert in one long run.
-static void gather_from_file(const sw_column *column, const int64_t *samples, int count, char *to) {
-    char staged[16 << 10];
-    const char *from = column->array.data;
-    int64_t each = sw_shape_size(&column->sample.shape);
-    size_t from_bytes = (size_t)each * sw_dtype_size(column->array.type.dtype),
-           to_bytes = sw_type_bytes(&column->sample);
-    for (int i = 0; i < count; i++)
-        __builtin_prefetch(from + (size_t)samples[i] * from_bytes);
-    if (column->sample.dtype == column->array.type.dtype && column->sample.dtype != SW_BOOL &&
-        !is_scaled(column)) {
-        gather_rows(to, from, from_bytes, samples, count);
-        return;
-    }
-    int group = (int)sw_max(1, (int64_t)(sizeof staged / from_bytes));
+static void gather_converted(const sw_column *column, const int64_t *samples, int count, int group,
+                             char *to) {
+    _Alignas(double) char staged[STAGED_BYTES];
     for (int done = 0; done < count; done += group) {
         int rows = (int)sw_min(group, count - done);
-        const char *run = from + (size_t)samples[done] * from_bytes;
-        if (rows > 1) {
-            gather_rows(staged, from, from_bytes, samples + done, rows);
-            run = staged;
-        }
-        convert_all(column, run, rows * each, to + (size_t)done * to_bytes);
+        sw_store_gather(&column->store, samples + done, rows, staged);
+        convert_all(column, staged, rows * sw_shape_size(&column->sample.shape),
+                    to + (size_t)done * sw_type_bytes(&column->sample));
     }
 }
 
 void sw_column_gather(const sw_column *column, const int64_t *samples, int count, void *to) {
-    if (column->source) {
-        gather_from_file(column, samples, count, to);
-        return;
-    }
     int64_t each = sw_shape_size(&column->sample.shape);
-    size_t bytes = sw_type_bytes(&column->sample);
-    for (int i = 0; i < count; i++)
-        generate(column, samples[i] * each, each, (char *)to + (size_t)i * bytes);
+    int group = column->source ? (int)(STAGED_BYTES / (each * sw_dtype_size(column->store.type.dtype))) : 0;
+    if (column->source && is_as_stored(column))
+        sw_store_gather(&column->store, samples, count, to);
+    else if (group)
+        gather_converted(column, samples, count, group, to);
+    else
+        for (int i = 0; i < count; i++)
+            sw_column_read(column, samples[i] * each, each,
+                           (char *)to + (size_t)i * sw_type_bytes(&column->sample));
 }
 
 static int64_t count_equal(const int64_t *values, int64_t count, int64_t wanted) {

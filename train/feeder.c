@@ -77,6 +77,7 @@ sw_status sw_feed_ahead(sw_feeder *f, const sw_batch *batch, sw_share share) {
     const sw_device_api *api = f->worker->device->api;
     SW_TRY(api->await(f->arrived));
     fill(f, batch, share, f->pinned);
+    SW_TRY(sw_data_failure(f->data));
     f->batch = *batch;
     f->share = share;
     SW_TRY(api->wait(f->stream, f->taken));
@@ -91,7 +92,7 @@ sw_status sw_feed_samples(sw_feeder *f, const sw_batch *batch, sw_share share, s
     if (!f->pinned) {
         SW_TRY(api->synchronize(worker->stream));
         fill(f, batch, share, api->host_address(worker->device, slot));
-        return SW_OK;
+        return sw_data_failure(f->data);
     }
     SW_TRY(sw_feed_ahead(f, batch, share));
     SW_TRY(api->wait(worker->stream, f->arrived));

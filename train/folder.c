@@ -29,18 +29,14 @@ static bool exists(const char *path) {
     return !lstat(path, &about);
 }
 
-static bool is_among(const char *path, const sw_job_sources *sources) {
-    for (int i = 0; i < sources->count; i++)
-        if (sw_same_file(path, sources->items[i].file))
-            return true;
-    return false;
-}
-
 static bool is_input(const char *path, const sw_job *job) {
-    const sw_job_data *data = &job->data;
-    return sw_same_file(path, job->file) || sw_same_file(path, job->model.file) ||
-           is_among(path, &data->inputs) || sw_same_file(path, data->target.file) ||
-           is_among(path, &data->eval.inputs) || sw_same_file(path, data->eval.target.file);
+    sw_arena *arena = sw_arena_create();
+    sw_texts data = sw_job_data_files(arena, &job->data);
+    bool found = sw_same_file(path, job->file) || sw_same_file(path, job->model.file);
+    for (int i = 0; i < data.count && !found; i++)
+        found = sw_same_file(path, data.items[i]);
+    sw_arena_destroy(arena);
+    return found;
 }
 
 static bool is_resolved_job(sw_arena *arena, const char *path) {

@@ -92,7 +92,7 @@ static sw_status read_key(sw_arena *arena, sw_job *job, const sw_job_key *key) {
     return key->kind->read(&slot, node);
 }
 
-// Unsupported keys come first: a job that asks for data.tokens should hear of that, not of data.inputs.
+// Unsupported keys come first: a job that asks for one should hear of that, not of what it then lacks.
 static int turn_of(const sw_job_key *key) {
     return key->kind == &sw_job_unsupported ? 0 : key->derive ? 2 : 1;
 }

@@ -2,8 +2,13 @@
 #include "tests/support/scratch.h"
 #include "train/data.h"
 
+#include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define TYPE(dtype, ...) ((sw_type){(dtype), SW_SHAPE(__VA_ARGS__)})
 enum { ANY = SW_FREE_EXTENT };
@@ -306,6 +311,136 @@ static void synthetic_data_suits_the_model(void **state) {
                  "data.synthetic", "'x'");
 }
 
+static void shards_join_in_natural_order(void **state) {
+    assert_ok(sw_make_directories("[set]"));
+    const struct {
+        const char *path;
+        int first, rows;
+    } shards[] = {
+        {"[set]/x1.npy", 0, 3}, {"[set]/x2.npy", 3, 0}, {"[set]/x10.npy", 3, 2}, {"last.npy", 5, 4}};
+    save_numbered(*state, 9);
+    for (int i = 0; i < SW_COUNT(shards); i++)
+        save_npy(shards[i].path, TYPE(SW_F32, shards[i].rows, 1),
+                 (double[]){0, 1, 2, 3, 4, 5, 6, 7, 8} + shards[i].first);
+    for (int shuffles = 0; shuffles < 2; shuffles++) {
+        const char *order = sw_arena_format(*state, "train.batch=9;data.shuffle=%s", shuffles ? "on" : "off");
+        sw_data *whole = open_numbered(*state, order),
+                *joined = open_numbered(
+                    *state, sw_arena_format(*state, "%s;data.inputs.x=['[[]set]/x*.npy', last.npy]", order));
+        sw_batch batch = sw_data_train_batch(whole, 1);
+        assert_true(same(fill(*state, whole, batch, 1).x, fill(*state, joined, batch, 2).x));
+    }
+    const char *const refused[][2] = {{"data.inputs.x=[last.npy, y.npy]", "y.npy: found i64[9], but "},
+                                      {"data.inputs.x=none*.npy", "none*.npy: cannot read"},
+                                      {"data.target=[a.npy, b.npy]", "b.npy: sample 1 has the label 10"}};
+    sw_data *data = NULL;
+    save_counting(*state, "a.npy", TYPE(SW_U8, 7), 9);
+    save_npy("b.npy", TYPE(SW_U8, 2), (double[]){0, 10});
+    for (int i = 0; i < SW_COUNT(refused); i++)
+        assert_fails(try_open(*state, TYPE(SW_F32, ANY, 1), &ten_classes, refused[i][0], &data), SW_INVALID,
+                     refused[i][1]);
+}
+
+static void a_corpus_is_cut_into_samples_and_their_successors(void **state) {
+    sw_data_needs needs = {.target = TYPE(SW_I64, 3), .classes = 256, .input_bounds = (int64_t[]){256}};
+    const char *overrides =
+        "data={tokens: [a.txt, b.txt, c.txt], length: 3, shuffle: no, eval: {tokens: c.txt}}";
+    save_text("a.txt", "abcdefghi");
+    save_text("b.txt", "jkl");
+    save_text("c.txt", "mnop");
+    sw_data *data = open_data(*state, TYPE(SW_I64, ANY, ANY), &needs, overrides);
+    assert_true(sw_data_train_samples(data) == 3 && sw_data_eval_samples(data) == 1);
+    filled got = fill(*state, data, sw_data_train_batch(data, 0), 2);
+    for (int i = 0; i < 9; i++) {
+        assert_int_equal(sw_tensor_integer(&got.x, i), "abcdefmno"[i]);
+        assert_int_equal(sw_tensor_integer(&got.y, i), "bcdefgnop"[i]);
+    }
+    assert_int_equal(
+        sw_data_train_samples(open_data(*state, TYPE(SW_I32, ANY, 3), &needs, "data.tokens=a.txt")), 2);
+    assert_fails(try_open(*state, TYPE(SW_I64, ANY, 4), &needs, overrides, &data), SW_INVALID,
+                 "takes 4 tokens");
+    assert_fails(try_open(*state, TYPE(SW_I64, ANY, ANY), &needs, "data.tokens=a.txt", &data), SW_INVALID,
+                 "set data.length");
+    assert_fails(try_open(*state, TYPE(SW_I64, ANY, 3), &needs, "data.tokens=b.txt", &data), SW_INVALID,
+                 "b.txt: found fewer than the 4 tokens");
+    needs.classes = 'p';
+    assert_fails(try_open(*state, TYPE(SW_I64, ANY, 3), &needs, overrides, &data), SW_INVALID,
+                 "c.txt: sample 0, element 2, has the label 112");
+}
+
+static void a_corpus_also_gives_a_mask_and_positions(void **state) {
+    sw_type port = TYPE(SW_I64, ANY, ANY);
+    sw_port ports[] = {
+        {"attention_mask", port}, {"input_ids", port}, {"position_ids", port}, {"other", port}};
+    sw_model model = {.name = "m.onnx", .inputs = {ports, 3, 4}};
+    sw_job job;
+    sw_data *data = NULL;
+    save_text("a.txt", "abcde");
+    save_text(
+        "job.yaml",
+        "{model: {file: m}, data: {tokens: a.txt, length: 2, shuffle: no}, train: {steps: 1, batch: 2}}");
+    assert_ok(sw_job_load(*state, "job.yaml", NULL, 0, &job));
+    assert_ok(sw_data_open(*state, &job, &model, &data));
+    assert_ok(sw_data_expect(data, &(sw_data_needs){.target = TYPE(SW_I64, 2), .classes = 256}));
+    int64_t values[3][4];
+    sw_batch batch = sw_data_train_batch(data, 0);
+    sw_data_fill(data, &batch, 0, 2, (void *[]){values[0], values[1], values[2]}, NULL);
+    assert_memory_equal(values, ((int64_t[]){1, 1, 1, 1, 'a', 'b', 'c', 'd', 0, 1, 0, 1}), sizeof values);
+    model.inputs.count = 4;
+    assert_fails(sw_data_open(*state, &job, &model, &data), SW_INVALID, "cannot feed the input 'other'");
+}
+
+static long resident_kib(void) {
+    long pages = 0;
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_true(file && fgets(line, sizeof line, file) && !fclose(file));
+    pages = strtol(strchr(line, ' '), NULL, 10);
+    return pages * (sysconf(_SC_PAGESIZE) / 1024);
+}
+
+// A sparse file of 1 GiB, each of whose samples starts with its label.
+static void large_data_streams(void **state) {
+    enum { SAMPLES = 2048, LENGTH = 1 << 17, ROW_BYTES = 4 * LENGTH };
+    struct stat header;
+    save_counting(*state, "y.npy", TYPE(SW_I64, SAMPLES), 10);
+    save_raw_npy("x.npy", 1, "{'descr': '<f4', 'fortran_order': False, 'shape': (2048, 131072)}", "", 0);
+    int file = open("x.npy", O_WRONLY);
+    assert_true(!fstat(file, &header) && !ftruncate(file, header.st_size + (off_t)SAMPLES * ROW_BYTES));
+    for (int i = 0; i < SAMPLES; i++)
+        assert_int_equal(pwrite(file, &(float){(float)(i % 10)}, 4, header.st_size + (off_t)i * ROW_BYTES),
+                         4);
+    sw_data *data = open_data(*state, TYPE(SW_F32, ANY, LENGTH), &ten_classes, "");
+    float *x = SW_NEW(*state, float, 4 * LENGTH);
+    int64_t y[4];
+    long before = resident_kib();
+    sw_batch batch;
+    for (int step = 0; step < 100; step++) { // 200 MiB
+        batch = sw_data_train_batch(data, step);
+        sw_data_fill(data, &batch, 0, 4, (void *[]){x}, y);
+        for (int i = 0; i < 4; i++)
+            assert_true(x[i * LENGTH] == (float)y[i]);
+    }
+    assert_true(resident_kib() - before < 16 << 10);
+    assert_ok(sw_data_failure(data));
+    assert_true(!ftruncate(file, header.st_size) && !close(file));
+    sw_data_fill(data, &batch, 0, 4, (void *[]){x}, y);
+    assert_fails(sw_data_failure(data), SW_FAILED, "x.npy: ", "became shorter");
+}
+
+static void probabilities_lie_from_0_to_1(void **state) {
+    const sw_data_needs needs = {.target = TYPE(SW_F32, 1), .is_probability = true};
+    sw_data *data = NULL;
+    save_numbered(*state, 4);
+    assert_fails(try_open(*state, TYPE(SW_F32, ANY, 1), &needs, "", &data), SW_INVALID,
+                 "sample 2 is 2, but binary");
+    open_data(*state, TYPE(SW_F32, ANY, 1), &needs, "data.target.divide=3");
+    data = open_data(*state, TYPE(SW_F32, ANY, 1), &needs, "data.synthetic=true;train.batch=50");
+    sw_tensor targets = fill(*state, data, sw_data_train_batch(data, 0), 1).y;
+    for (int i = 0; i < 50; i++)
+        assert_true(sw_tensor_real(&targets, i) > 0 && sw_tensor_real(&targets, i) < 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(batches_end_short),
@@ -318,6 +453,11 @@ int main(void) {
         scratch_test(bad_values_name_their_sample),
         scratch_test(ignored_labels_do_not_count),
         scratch_test(synthetic_data_suits_the_model),
+        scratch_test(shards_join_in_natural_order),
+        scratch_test(a_corpus_is_cut_into_samples_and_their_successors),
+        scratch_test(a_corpus_also_gives_a_mask_and_positions),
+        scratch_test(large_data_streams),
+        scratch_test(probabilities_lie_from_0_to_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@
 static sw_group *world;
 static bool is_odd_one; // rank 2
 
-static const char *const names[] = {"model.onnx", "model.data", "x.npy", "y.npy", "test_x.npy", "test_y.npy"};
+static const char *const names[] = {"model.onnx", "model.data", "x0.npy", "x1.npy", "test.bin", "test_y.npy"};
 
 static const sw_task *task_with_files(sw_arena *arena) {
     sw_job *job = SW_NEW(arena, sw_job, 1);
@@ -18,10 +18,9 @@ static const sw_task *task_with_files(sw_arena *arena) {
     *task = (sw_task){.job = job, .model = SW_NEW(arena, sw_model, 1)};
     job->model.file = names[0];
     SW_PUSH(arena, &task->model->data_files, names[1]);
-    SW_PUSH(arena, &job->data.inputs, (sw_job_source){.file = names[2]});
-    job->data.target.file = names[3];
-    SW_PUSH(arena, &job->data.eval.inputs, (sw_job_source){.file = names[4]});
-    job->data.eval.target.file = names[5];
+    SW_PUSH(arena, &job->data.inputs, (sw_job_source){.files = {(const char **)&names[2], 2, 2}});
+    SW_PUSH(arena, &job->data.eval.tokens.files, names[4]);
+    SW_PUSH(arena, &job->data.eval.target.files, names[5]);
     for (int i = 0; i < SW_COUNT(names); i++)
         save_text(names[i], "same");
     return task;
@@ -51,7 +50,7 @@ static void save_large(const char *path, off_t size, off_t start, size_t count, 
 
 static void a_large_file_is_sampled_throughout(void **state) {
     const sw_task *task = task_with_files(*state);
-    const off_t size = 2L * SW_WHOLLY_COMPARED_BYTES;
+    const off_t size = 2L * SW_WHOLLY_HASHED_BYTES;
     const size_t stretch = 1 << 20;
     char *ones = SW_NEW(*state, char, stretch);
     for (size_t i = 0; i < stretch; i++)

@@ -147,7 +147,7 @@ static void bad_overrides_are_refused(void **state) {
         {"data.target={divide: 2}", "data.target.file is missing"},
         {"data.target.divide=0", "divide: 255"},
         {"data.target={file: a, scale: 2, divide: 2}", "keep one"},
-        {"data.eval.every=5", "applies only with data.eval.inputs or data.eval.fraction"},
+        {"data.eval.every=5", "applies only with data.eval.inputs, "},
         {"data.eval.fraction=1", "below 1"},
         {"data.eval.inputs.x=a", "data.eval.target is missing"},
         {"fusion.opt_level=4", "from 0 to 3"},
@@ -196,9 +196,7 @@ static void bad_files_are_refused_at_their_line(void **state) {
 }
 
 static void unbuilt_features_are_refused_unless_they_ask_for_nothing(void **state) {
-    const char *const refused[] = {"data={tokens: t.bin, length: 8}", "output.trace=on",
-                                   "output.checkpoint_every=5",
-                                   "data.inputs.x.file=a.csv;data.target.columns=[a]"};
+    const char *const refused[] = {"output.trace=on", "output.checkpoint_every=5"};
     for (int i = 0; i < SW_COUNT(refused); i++)
         assert_fails(try_load(*state, plain_job, refused[i], &(sw_job){0}), SW_INVALID,
                      "not supported by this version");
@@ -289,6 +287,7 @@ static void the_resolved_job_loads_back(void **state) {
         "parallel={ranks: [0, idle, 1], cuts: ['12', 12, auto], budgets: [none, 1KiB], host_update: no}",
         "parallel={strategy: pipeline, stages: 3, budgets: none};devices.memory_limit=1GiB",
         "parallel={plan: plan.json, rebalance: false}",
+        "data.tokens={file: [a.bin, b.bin], type: uint32};data.length=8;data.eval.tokens=c.txt",
     };
     uint64_t digests[SW_COUNT(cases)];
     for (int i = 0; i < SW_COUNT(cases); i++) {
