@@ -12,16 +12,17 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    sw_shape shape;    // weights are f32
-    bool trains;       // a parameter that is not frozen
-    bool is_statistic; // a buffer that batch norm reads or updates
-    bool is_frozen;    // a parameter that the job keeps as it is
-    bool is_shared;    // several of the model's nodes read it
+    sw_shape shape;     // weights are f32
+    bool trains;        // a parameter that is not frozen
+    bool is_statistic;  // a buffer that batch norm reads or updates
+    bool is_frozen;     // a parameter that the job keeps as it is
+    bool is_shared;     // several of the model's nodes read it
+    bool is_persistent; // a buffer that PyTorch's state_dict has
 } sw_weight;
 
 // Whether a run's weights.safetensors has it. Other buffers stay in the model.
 static inline bool sw_is_saved(const sw_weight *weight) {
-    return weight->trains || weight->is_frozen || weight->is_statistic;
+    return weight->trains || weight->is_frozen || weight->is_statistic || weight->is_persistent;
 }
 
 typedef enum { SW_NORM_AS_EXPORTED, SW_NORM_TRAIN, SW_NORM_LOCAL, SW_NORM_FROZEN } sw_norm_mode;

@@ -15,6 +15,7 @@ typedef struct {
     const char *file; // NULL for a built-in model
     sw_builtin_spec builtin;
     sw_norm_mode batch_norm;
+    bool check_export;
     const char *weights; // NULL for none
     sw_globs frozen;
     sw_model *opened;         // NULL, or the model that a session has made of all this

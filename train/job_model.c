@@ -39,6 +39,8 @@ static const sw_job_key model_keys[] = {
         .range = &below_1, .fallback = "0", .when = &builtin),
     KEY(model.batch_norm, choice, "whose statistics batch norm uses, by default as exported",
         .words = WORDS("train", "local", "frozen"), .first = SW_NORM_TRAIN),
+    KEY(model.check_export, flag, "refuse a file that PyTorch exported for inference",
+        .fallback = "true", .when = &not_builtin),
     KEY(model.weights, path, "a safetensors file whose values replace the model's, by name"),
     KEY(model.frozen, globs, "globs of the parameters that do not train"),
     KEY(model.custom_ops, custom_ops, "a library and a function for each op of your own", .when = &not_builtin),

@@ -96,7 +96,8 @@ static sw_status open_file(sw_arena *arena, const sw_job *job, sw_model **model)
         SW_TRY(sw_job_context(job, sw_arena_format(arena, "model.custom_ops.%s", ops.items[i].name),
                               load_functions(arena, &ops.items[i])));
     }
-    return sw_onnx_open_with(arena, job->model.file, ops, model);
+    SW_TRY(sw_onnx_open_with(arena, job->model.file, ops, model));
+    return job->model.check_export ? sw_onnx_check_export(*model) : SW_OK;
 }
 
 sw_status sw_open_model(sw_arena *arena, const sw_job *job, sw_model **model, const char **notice) {

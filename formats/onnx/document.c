@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/file.h"
+#include "formats/onnx/notes.h"
 #include "formats/onnx/tensor.h"
 
 #include <schema.pb-c.h>
@@ -63,6 +64,7 @@ static sw_status read_node(sw_onnx_store *store, const SwPb__Node *proto, sw_onn
         .outputs = proto->output,
         .input_count = (int)proto->n_input,
         .output_count = (int)proto->n_output,
+        .traced_call = sw_onnx_traced_call(proto),
     };
     for (size_t i = 0; i < proto->n_attribute; i++) {
         sw_onnx_attribute attribute;
@@ -127,28 +129,14 @@ static void collect_types(sw_arena *arena, SwPb__ValueInfo *const *infos, size_t
     }
 }
 
-static void collect_marks(sw_arena *arena, SwPb__ValueInfo *const *infos, size_t count, sw_map *marks) {
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < infos[i]->n_metadata_props; j++) {
-            const SwPb__Entry *entry = infos[i]->metadata_props[j];
-            if (strcmp(entry->key, "pkg.torch.export.graph_signature.InputSpec.kind") == 0)
-                sw_map_put_name(arena, marks, infos[i]->name, entry->value);
-        }
-}
-
 static sw_status read_initializers(sw_onnx_store *store, const SwPb__Graph *graph, const sw_spans *messages,
                                    sw_onnx_document *document) {
     if (graph->n_sparse_initializer > 0)
         return sw_error(SW_INVALID,
                         "sparse initializers are not supported; export the model with dense ones");
-    sw_map marks = {0};
-    collect_marks(store->arena, graph->value_info, graph->n_value_info, &marks);
-    collect_marks(store->arena, graph->input, graph->n_input, &marks);
     for (int i = 0; i < messages->count; i++) {
         sw_onnx_initializer initializer = {.name = ""};
         SW_TRY(sw_onnx_read_tensor(store, messages->items[i], &initializer));
-        const char *mark = sw_map_get_name(&marks, initializer.name);
-        initializer.mark = mark ? mark : "";
         SW_PUSH(store->arena, &document->initializers, initializer);
     }
     return SW_OK;
@@ -166,6 +154,7 @@ static sw_status read_graph(sw_onnx_store *store, sw_bytes message, sw_onnx_docu
         SW_TRY(read_node(store, graph->node[i], &node));
         SW_PUSH(store->arena, &document->nodes, node);
     }
+    sw_onnx_read_notes(store->arena, graph, document);
     collect_types(store->arena, graph->value_info, graph->n_value_info, &document->declared);
     collect_types(store->arena, graph->output, graph->n_output, &document->declared);
     return read_ports(store->arena, graph, document);

@@ -17,13 +17,26 @@ typedef struct {
     char **inputs, **outputs; // "" for an optional one that is left out
     int input_count, output_count;
     SW_VEC(sw_onnx_attribute) attributes;
+    const char *traced_call; // the PyTorch call that it came from, as torch.fx prints it; or NULL
+    bool was_training;       // PyTorch ran this layer in training mode, whatever the node itself says
 } sw_onnx_node;
+
+// A parameter or buffer of the PyTorch model. The file need not store it.
+typedef struct {
+    const char *name;
+    const char *alias; // in traced calls
+    bool is_parameter;
+    bool is_mutated; // by the forward pass
+} sw_onnx_listed;
 
 typedef struct {
     const char *name;
     sw_tensor tensor;
-    bool is_mapped;   // its data lies in a mapped file
-    const char *mark; // what PyTorch's exporter calls it, such as "PARAMETER" or "BUFFER"; "" if nothing
+    bool is_mapped;     // its data lies in a mapped file
+    const char *mark;   // what PyTorch's exporter calls it, such as "PARAMETER" or "BUFFER"; "" if nothing
+    bool is_persistent; // a buffer that is in the model's state_dict
+    const sw_onnx_listed *listed;     // under its name; or NULL
+    SW_VEC(const char *) folded_from; // the parameters that the exporter computed it from
 } sw_onnx_initializer;
 
 typedef struct {
@@ -33,8 +46,9 @@ typedef struct {
     SW_VEC(sw_port) outputs;
     SW_VEC(sw_onnx_initializer) initializers;
     SW_VEC(sw_onnx_node) nodes;
-    SW_VEC(const char *) data_files; // the paths of its external data, each once
-    sw_map declared;                 // by a value's name: its sw_type, as a port's, where the file has one
+    SW_VEC(sw_onnx_listed) signature; // empty unless PyTorch's default exporter wrote the file
+    SW_VEC(const char *) data_files;  // the paths of its external data, each once
+    sw_map declared;                  // by a value's name: its sw_type, as a port's, where the file has one
 } sw_onnx_document;
 
 SW_NODISCARD sw_status sw_onnx_read(sw_arena *arena, const char *path, sw_onnx_document *document);

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "formats/onnx/model.h"
+#include "formats/onnx/notes.h"
 
 #include <inttypes.h>
 
@@ -137,6 +138,8 @@ static sw_status import_node(importer *self, int index) {
     };
     SW_TRY(gather_inputs(self, &call));
     sw_status status = call.op->lower(&call);
+    if (!status)
+        call.out[0] = sw_onnx_restore_gradient(self->graph, node, call.in, call.out[0]);
     SW_TRY(sw_first_failure(sw_graph_take_error(self->graph), status));
     for (int i = 0; i < node->output_count; i++) {
         if (call.out[i])

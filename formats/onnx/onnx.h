@@ -15,3 +15,7 @@ SW_NODISCARD sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model 
 // The same, where the custom ops come before ONNX's own. Each must be some node's. They outlive the model.
 SW_NODISCARD sw_status sw_onnx_open_with(sw_arena *arena, const char *path, sw_custom_ops ops,
                                          sw_model **model);
+
+// Fails if PyTorch exported the file for inference, with a frozen batch or with weights that are no longer
+// the model's parameters. The model is as sw_onnx_open gave it.
+SW_NODISCARD sw_status sw_onnx_check_export(const sw_model *model);

@@ -27,7 +27,8 @@ static sw_status lower_dropout(sw_onnx_call *call) {
     SW_TRY(sw_onnx_check_scalar(call, 2));
     double share = call->in[1] ? sw_tensor_real(&call->settings[1], 0) : sw_onnx_float(call, "ratio", 0.5);
     // Before opset 12 there is no switch, and exporters write the node only for training.
-    bool is_switched_on = call->in[2] ? sw_tensor_integer(&call->settings[2], 0) != 0 : call->opset < 12;
+    bool is_switched_on = call->in[2] ? sw_tensor_integer(&call->settings[2], 0) != 0
+                                      : call->opset < 12 || call->node->was_training;
     if (!call->folder->request->training || !is_switched_on || share == 0) {
         if (call->node->output_count > 1)
             call->out[1] = sw_fill_integer(call->graph, (sw_type){SW_BOOL, x->type.shape}, true);

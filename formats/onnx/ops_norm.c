@@ -91,7 +91,7 @@ static bool uses_batch_statistics(const sw_onnx_call *call) {
     const sw_model_request *request = call->folder->request;
     if (!request->training || request->batch_norm == SW_NORM_FROZEN)
         return false;
-    if (request->batch_norm != SW_NORM_AS_EXPORTED)
+    if (request->batch_norm != SW_NORM_AS_EXPORTED || call->node->was_training)
         return true;
     return call->opset < 14 ? call->node->output_count > 1 : sw_onnx_int(call, "training_mode", 0) != 0;
 }

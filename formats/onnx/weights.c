@@ -46,10 +46,16 @@ static bool has_marks(const sw_onnx_document *document) {
     for (int i = 0; i < document->initializers.count; i++)
         if (document->initializers.items[i].mark[0])
             return true;
-    return false;
+    return document->signature.count > 0;
 }
 
-static role marked_role(const char *mark) {
+// The exporter's optimizer leaves no mark on what it makes of a parameter.
+static role marked_role(const sw_onnx_initializer *stored) {
+    const char *mark = stored->mark;
+    if (!mark[0] && stored->listed)
+        return stored->listed->is_parameter ? PARAMETER : BUFFER;
+    if (stored->folded_from.count)
+        return PARAMETER;
     return strcmp(mark, "PARAMETER") == 0 ? PARAMETER : strcmp(mark, "BUFFER") == 0 ? BUFFER : CONSTANT;
 }
 
@@ -68,7 +74,7 @@ static role role_of(const sw_onnx_document *document, const sw_onnx_initializer 
     if (use.as_statistic)
         return BUFFER;
     if (is_marked)
-        return marked_role(stored->mark);
+        return marked_role(stored);
     return is_literal(document, stored) || (use.as_setting && !use.as_operand) ? CONSTANT : PARAMETER;
 }
 
@@ -86,6 +92,6 @@ void sw_onnx_list_weights(sw_arena *arena, sw_onnx_model *model) {
         SW_PUSH(arena, &model->initializer_of, i);
         SW_PUSH(arena, &model->model.weights,
                 (sw_weight){stored->name, stored->tensor.type.shape, found == PARAMETER, uses[i].as_statistic,
-                            .is_shared = uses[i].as_operand > 1});
+                            .is_shared = uses[i].as_operand > 1, .is_persistent = stored->is_persistent});
     }
 }
