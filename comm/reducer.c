@@ -29,6 +29,7 @@ typedef struct {
     int request_count;
     float *staging; // the incoming terms
     arc pending;    // where they are to be added
+    sw_hop incoming;
 } lane;
 
 struct sw_reducer {
@@ -46,6 +47,7 @@ struct sw_reducer {
     int *queue; // the buckets started since the last finish
     int queued;
     float *gathering; // the array, during a gather
+    sw_hop_watcher watcher;
 };
 
 static arc arc_of(sw_span bucket, int ranks, int first_slice, int slices) {
@@ -137,6 +139,10 @@ void sw_reducer_sum_everywhere(sw_reducer *reducer) {
     reducer->everywhere = true;
 }
 
+void sw_reducer_watch(sw_reducer *reducer, sw_hop_watcher watcher) {
+    reducer->watcher = watcher;
+}
+
 size_t sw_reducer_staging_bytes(const sw_reducer *reducer) {
     return reducer->staging_bytes;
 }
@@ -162,6 +168,29 @@ static sw_status post_in_place(sw_reducer *reducer, lane *own, direction way, in
     return SW_OK;
 }
 
+static sw_hop hop_of(const sw_reducer *reducer, const lane *own, direction way, int peer, arc slices) {
+    size_t bytes = (size_t)(slices.spans[0].count + slices.spans[1].count) * sizeof(float);
+    return (sw_hop){reducer->queue[own->position], own->round, peer, bytes, way == SEND, reducer->gathering};
+}
+
+static void begin_hop(const sw_reducer *reducer, sw_hop hop) {
+    if (reducer->watcher.begin && hop.bytes)
+        reducer->watcher.begin(reducer->watcher.context, hop);
+}
+
+static void end_hop(const sw_reducer *reducer, sw_hop hop) {
+    if (reducer->watcher.end && hop.bytes)
+        reducer->watcher.end(reducer->watcher.context);
+}
+
+static sw_status send_slices(sw_reducer *reducer, lane *own, int peer, float *array, arc slices) {
+    sw_hop hop = hop_of(reducer, own, SEND, peer, slices);
+    begin_hop(reducer, hop);
+    SW_TRY(post_in_place(reducer, own, SEND, peer, array, slices));
+    end_hop(reducer, hop);
+    return SW_OK;
+}
+
 static sw_status post_round(sw_reducer *reducer, lane *own) {
     int rank = reducer->group->rank, ranks = reducer->group->size;
     float *gathered = own->round >= reducer->rounds ? reducer->gradients : reducer->gathering;
@@ -171,22 +200,25 @@ static sw_status post_round(sw_reducer *reducer, lane *own) {
     sw_span bucket = reducer->buckets[reducer->queue[own->position]];
     arc near = arc_of(bucket, ranks, rank, moved), far = arc_of(bucket, ranks, ahead, moved);
     own->round++;
+    own->incoming = hop_of(reducer, own, RECEIVE, gathered ? ahead : behind, gathered ? far : near);
     if (gathered) {
         SW_TRY(post_in_place(reducer, own, RECEIVE, ahead, gathered, far));
-        return post_in_place(reducer, own, SEND, behind, gathered, near);
+        return send_slices(reducer, own, behind, gathered, near);
     }
     own->pending = near;
     SW_TRY(post(reducer, own, RECEIVE, behind, own->staging, near.spans[0].count));
     SW_TRY(post(reducer, own, RECEIVE, behind, own->staging + near.spans[0].count, near.spans[1].count));
-    return post_in_place(reducer, own, SEND, ahead, reducer->gradients, far);
+    return send_slices(reducer, own, ahead, reducer->gradients, far);
 }
 
 static sw_status close_round(sw_reducer *reducer, lane *own) {
     const float *terms = own->staging;
+    begin_hop(reducer, own->incoming);
     for (const sw_span *span = own->pending.spans; span < own->pending.spans + 2; terms += span++->count)
         if (span->count)
             SW_TRY(reducer->access.add(reducer->access.context, reducer->gradients + span->start, terms,
                                        span->count));
+    end_hop(reducer, own->incoming);
     own->pending = (arc){0};
     own->request_count = 0;
     if (own->round == reducer->rounds * (reducer->everywhere && !reducer->gathering ? 2 : 1)) {

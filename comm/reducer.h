@@ -45,6 +45,25 @@ void sw_reducer_destroy(sw_reducer *reducer);
 // From here on each bucket's sum reaches every rank whole, as if a gather followed it. Equal on all ranks.
 void sw_reducer_sum_everywhere(sw_reducer *reducer);
 
+// One of the two messages of a bucket's round. Its sender and its receiver tell it alike, but for the peer.
+typedef struct {
+    int bucket, round;
+    int peer; // in the group
+    size_t bytes;
+    bool outgoing;
+    bool gathers; // it is of sw_reducer_gather
+} sw_hop;
+
+// Hears of each hop before and after it is handed to MPI, or if it has come, before and after it is added in.
+typedef struct {
+    void (*begin)(void *context, sw_hop hop);
+    void (*end)(void *context);
+    void *context;
+} sw_hop_watcher;
+
+// Zeros watch nothing.
+void sw_reducer_watch(sw_reducer *reducer, sw_hop_watcher watcher);
+
 // Of memory for incoming messages: about one and a half times the largest bucket.
 size_t sw_reducer_staging_bytes(const sw_reducer *reducer);
 

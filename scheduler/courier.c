@@ -14,6 +14,7 @@ typedef struct {
     sw_buffer *incoming;
     sw_executable *adder; // of one slice
     int64_t slice;
+    int noted_hop; // the journal's entry
 } ring;
 
 struct sw_courier {
@@ -25,6 +26,8 @@ struct sw_courier {
     ring **ring_of; // by bucket
     int bucket_count;
     double seconds_waited;
+    sw_journal *journal;
+    int part;
     // Unless in place.
     sw_stream *own_stream;
     sw_event **ready; // by bucket: MPI may read it
@@ -190,6 +193,29 @@ void sw_courier_destroy(sw_courier *c) {
     sw_arena_destroy(c->memory);
 }
 
+static void begin_hop(void *context, sw_hop hop) {
+    ring *r = context;
+    hop.bucket += r->first_bucket;
+    r->noted_hop =
+        sw_journal_begin(r->courier->journal, &(sw_entry){SW_DEED_HOP, r->courier->part, .hop = hop}, NULL);
+}
+
+static void end_hop(void *context) {
+    const ring *r = context;
+    sw_journal_end(r->courier->journal, r->noted_hop);
+}
+
+void sw_courier_watch(sw_courier *c, sw_journal *journal, int part) {
+    if (!c)
+        return;
+    c->journal = journal;
+    c->part = part;
+    for (ring *r = c->rings; r < c->rings + c->route.circle_count; r++)
+        if (r->reducer)
+            sw_reducer_watch(r->reducer,
+                             journal ? (sw_hop_watcher){begin_hop, end_hop, r} : (sw_hop_watcher){0});
+}
+
 double sw_courier_seconds_waited(const sw_courier *c) {
     return c ? c->seconds_waited : 0;
 }
@@ -216,7 +242,8 @@ sw_status sw_courier_all_sum(sw_courier *c, sw_place values, size_t bytes) {
         SW_TRY(c->api->download(stream, on_host, values, bytes));
     SW_TRY(c->api->synchronize(stream));
     double start = sw_now();
-    SW_TRY(sw_all_sum_f32(c->route.replicas, on_host, bytes / sizeof(float)));
+    SW_TRY_NOTED(c->journal, NULL, sw_all_sum_f32(c->route.replicas, on_host, bytes / sizeof(float)),
+                 SW_DEED_SUM_STATISTICS, .bytes = bytes);
     c->seconds_waited += sw_now() - start;
     return c->way == IN_PLACE ? SW_OK : c->api->upload(stream, values, on_host, bytes);
 }
@@ -272,11 +299,13 @@ static sw_span own_slice(const sw_courier *c, int bucket) {
 sw_status sw_courier_finish(sw_courier *c) {
     if (!c)
         return SW_OK;
+    int noted = sw_journal_begin(c->journal, &(sw_entry){.deed = SW_DEED_SUM_GRADIENTS}, NULL);
     while (c->handed_over < c->queued)
         SW_TRY(sw_courier_poll(c));
     for (const ring *r = c->rings; r < c->rings + c->route.circle_count; r++)
         if (r->reducer)
             SW_TRY(sw_reducer_finish(r->reducer));
+    sw_journal_end(c->journal, noted);
     for (int i = 0; c->way == STAGED && !c->route.on_host && i < c->queued; i++) {
         int bucket = c->queue[i];
         SW_TRY(upload(c, c->route.gradients,
@@ -289,7 +318,8 @@ sw_status sw_courier_finish(sw_courier *c) {
 sw_status sw_courier_gather_on_host(sw_courier *c, float *array) {
     for (int i = 0; c && i < c->route.circle_count; i++)
         if (c->rings[i].reducer)
-            SW_TRY(sw_reducer_gather(c->rings[i].reducer, array));
+            SW_TRY_NOTED(c->journal, NULL, sw_reducer_gather(c->rings[i].reducer, array),
+                         .deed = SW_DEED_GATHER);
     return SW_OK;
 }
 

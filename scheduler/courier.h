@@ -6,8 +6,7 @@
 // own once the kernels before it are done, so that copies and messages overlap the kernels after it.
 #pragma once
 
-#include "comm/reducer.h"
-#include "devices/device.h"
+#include "scheduler/journal.h"
 
 typedef struct sw_courier sw_courier;
 
@@ -43,6 +42,9 @@ SW_NODISCARD sw_status sw_stock_courier(sw_device *device, int64_t slice);
 
 // Raises the route's longest_sum to that, if it is less.
 SW_NODISCARD sw_status sw_courier_reserve_sum(sw_courier *courier, size_t bytes);
+
+// From here on it notes its messages and waits in the journal, which may be NULL, as those of that part.
+void sw_courier_watch(sw_courier *courier, sw_journal *journal, int part);
 
 // So far, in sw_courier_all_sum's messages.
 double sw_courier_seconds_waited(const sw_courier *courier);

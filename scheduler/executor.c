@@ -295,11 +295,33 @@ static bool is_recordable(const sw_action *action, const sw_run_context *context
     return !is_message(action, context) && !is_custom(action);
 }
 
+static sw_status run_and_advance(sw_loaded_program *loaded, const sw_run_context *context, int index) {
+    SW_TRY(run_action(loaded, context, index));
+    return advance_messages(context);
+}
+
+// The same, in the journal. The courier notes its own share of a message.
+static sw_status run_noted(sw_loaded_program *loaded, const sw_run_context *context, int index) {
+    const sw_action *action = &loaded->program->actions.items[index];
+    sw_journal *journal = context->journal;
+    if (action->kind == SW_DO_ALL_SUM)
+        SW_TRY(run_action(loaded, context, index));
+    else if (action->kind != SW_DO_REDUCE)
+        SW_TRY_NOTED(journal, loaded->executor->stream, run_action(loaded, context, index), SW_DEED_ACTION,
+                     .action = action);
+    if (context->courier || context->mail)
+        SW_TRY_NOTED(journal, NULL,
+                     action->kind == SW_DO_REDUCE ? run_and_advance(loaded, context, index)
+                                                  : advance_messages(context),
+                     .deed = SW_DEED_POLL);
+    return SW_OK;
+}
+
 static sw_status run_one_by_one(sw_loaded_program *loaded, const sw_run_context *context, range actions) {
+    bool is_noted = sw_journal_lists_actions(context->journal);
     SW_TRY(mark(loaded, actions.first));
     for (int i = actions.first; i < actions.end; i++) {
-        SW_TRY(run_action(loaded, context, i));
-        SW_TRY(advance_messages(context));
+        SW_TRY((is_noted ? run_noted : run_and_advance)(loaded, context, i));
         SW_TRY(mark(loaded, i + 1));
     }
     return loaded->marks ? add_to_profile(loaded, actions) : SW_OK;
@@ -350,7 +372,8 @@ sw_status sw_executor_run(sw_loaded_program *loaded, const sw_run_context *conte
     const sw_program *program = loaded->program;
     range actions = {context->part == SW_SECOND_HALF ? program->pause : 0,
                      context->part == SW_FIRST_HALF ? program->pause : program->actions.count};
-    bool replays = loaded->executor->device->api->replay && loaded->has_run && !loaded->marks;
+    bool replays = loaded->executor->device->api->replay && loaded->has_run && !loaded->marks &&
+                   !sw_journal_lists_actions(context->journal);
     loaded->has_run |= context->part != SW_FIRST_HALF;
     loaded->runs += loaded->marks && context->part != SW_FIRST_HALF;
     return (replays ? run_by_stretches : run_one_by_one)(loaded, context, actions);

@@ -36,6 +36,7 @@ typedef struct {
     bool reduces;        // otherwise SW_DO_REDUCE does nothing
     sw_run_part part;    // of the program, around its pause
     sw_mail *mail;       // NULL, or messages to advance between launches
+    sw_journal *journal; // NULL, or where to note the actions, if it lists them
     bool rehearses;      // on made-up values, which a custom op may refuse
 } sw_run_context;
 

@@ -13,6 +13,7 @@ struct sw_mail {
     envelope *envelopes;
     int *open; // those not yet done, in the order of their posting
     int open_count;
+    sw_journal *journal;
     // On a GPU.
     sw_stream *own_stream;
     char *twin; // NULL for a direct route
@@ -40,6 +41,11 @@ sw_status sw_mail_create(sw_arena *arena, const sw_mail_route *route, sw_mail **
     SW_TRY(mail->api->create_stream(route->device, &mail->own_stream));
     return route->direct ? SW_OK
                          : mail->api->allocate_pinned(route->device, route->bytes, (void **)&mail->twin);
+}
+
+void sw_mail_watch(sw_mail *mail, sw_journal *journal) {
+    if (mail)
+        mail->journal = journal;
 }
 
 static sw_place place_of(const sw_mail *mail, const envelope *e) {
@@ -78,16 +84,28 @@ static sw_status start_if_ready(const sw_mail *mail, envelope *e) {
         SW_TRY(mail->api->reached(e->event, &e->started));
     if (!e->started)
         return SW_OK;
-    return sw_transfer_start(e->transfer, e->letter.outgoing, e->letter.peer, e->letter.tag, for_mpi(mail, e),
-                             e->letter.bytes);
+    const sw_letter *letter = &e->letter;
+    sw_journal *journal = letter->outgoing ? mail->journal : NULL;
+    SW_TRY_NOTED(journal, NULL,
+                 sw_transfer_start(e->transfer, letter->outgoing, letter->peer, letter->tag, for_mpi(mail, e),
+                                   letter->bytes),
+                 SW_DEED_LETTER, .index = (int)(e - mail->envelopes));
+    return SW_OK;
+}
+
+static sw_status take_in(const sw_mail *mail, const envelope *e) {
+    if (!mail->twin)
+        return SW_OK;
+    SW_TRY(mail->api->upload(mail->own_stream, place_of(mail, e), for_mpi(mail, e), e->letter.bytes));
+    return mail->api->record(mail->own_stream, e->event);
 }
 
 static sw_status finish_if_done(const sw_mail *mail, envelope *e) {
     SW_TRY(sw_transfer_test(e->transfer, &e->done));
-    if (!e->done || !mail->twin || e->letter.outgoing)
-        return SW_OK;
-    SW_TRY(mail->api->upload(mail->own_stream, place_of(mail, e), for_mpi(mail, e), e->letter.bytes));
-    return mail->api->record(mail->own_stream, e->event);
+    if (e->done && !e->letter.outgoing)
+        SW_TRY_NOTED(mail->journal, NULL, take_in(mail, e), SW_DEED_LETTER,
+                     .index = (int)(e - mail->envelopes));
+    return SW_OK;
 }
 
 // Messages reach MPI in the order of their posting, which is the order that it matches them in.

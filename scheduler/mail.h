@@ -4,7 +4,7 @@
 #pragma once
 
 #include "comm/messages.h"
-#include "devices/device.h"
+#include "scheduler/journal.h"
 
 typedef struct sw_mail sw_mail;
 
@@ -21,6 +21,9 @@ typedef struct {
 
 // The mail lasts as long as the arena. Not collective.
 SW_NODISCARD sw_status sw_mail_create(sw_arena *arena, const sw_mail_route *route, sw_mail **mail);
+
+// From here on it notes its letters in the journal. Either may be NULL.
+void sw_mail_watch(sw_mail *mail, sw_journal *journal);
 
 typedef struct {
     bool outgoing;

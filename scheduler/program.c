@@ -28,8 +28,9 @@ typedef struct {
     const sw_kernel **kernels; // NULL for a collective
     storage *values;           // by node id
     sw_nodes inputs;
-    int *output_ready; // by output: the time at which it is where it belongs
-    int pause;         // the time of the first half's last kernel
+    int *output_ready;  // by output: the time at which it is where it belongs
+    int pause;          // the time of the first half's last kernel
+    size_t *live_bytes; // by time
     sw_program *program;
 } builder;
 
@@ -216,6 +217,16 @@ static size_t pack(const builder *b, const sw_lifetime *all, int count, bool sta
     return bytes;
 }
 
+static void count_live_bytes(builder *b, const sw_lifetime *lifetimes, int count) {
+    b->live_bytes = SW_NEW(b->scratch, size_t, b->kernel_count + 3);
+    for (int i = 0; i < count; i++) {
+        b->live_bytes[lifetimes[i].first] += lifetimes[i].bytes;
+        b->live_bytes[lifetimes[i].end] -= lifetimes[i].bytes;
+    }
+    for (int time = 1; time <= b->kernel_count + 1; time++)
+        b->live_bytes[time] += b->live_bytes[time - 1];
+}
+
 static void plan_arena(builder *b) {
     sw_liveness liveness = find_liveness(b);
     const sw_lifetime *lifetimes = list_lifetimes(b, &liveness);
@@ -223,6 +234,7 @@ static void plan_arena(builder *b) {
     b->program->arena_bytes = pack(b, lifetimes, liveness.slot_count, false, addresses);
     b->program->stash_bytes = pack(b, lifetimes, liveness.slot_count, true, addresses);
     b->program->activation_bytes = (size_t)liveness.activation_peak;
+    count_live_bytes(b, lifetimes, liveness.slot_count);
     for (int id = 0; id < b->graph->nodes.count; id++)
         if (liveness.slot_of[id] != SW_NO_SLOT)
             b->values[id].address = addresses[liveness.slot_of[id]];
@@ -286,12 +298,15 @@ static void add_actions(builder *b) {
     for (int i = 0; i < bindings->bucket_count; i++)
         ready[i] = bucket_ready(b, &bindings->buckets[i]);
     for (int time = 1; time <= b->kernel_count + 1; time++) {
+        int first = b->program->actions.count;
         if (time > b->kernel_count)
             add_late_outputs(b);
         else if (b->kernels[time])
             add_launch(b, b->kernels[time]);
         else
             add_all_sum(b, b->members[time].items[0]);
+        for (int i = first; i < b->program->actions.count; i++)
+            b->program->actions.items[i].live_bytes = b->live_bytes[time];
         if (time == b->pause)
             b->program->pause = b->program->actions.count;
         for (; next < bindings->bucket_count && ready[next] <= time && time > b->pause; next++)

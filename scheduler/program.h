@@ -26,6 +26,7 @@ typedef struct {
     const sw_address *addresses;
     size_t bytes;
     int bucket;
+    size_t live_bytes; // that the arena and the stash hold meanwhile
 } sw_action;
 
 typedef struct {

@@ -8,11 +8,9 @@
 
 // One action, or the total of one kind.
 typedef struct {
-    const char *kind;
-    const char *role, *name, *operands;
+    sw_action_text text;
     int position; // in the step, from 1
     int count;
-    size_t bytes;
     double seconds; // a step
 } entry;
 
@@ -45,34 +43,34 @@ static const char *kind_of(sw_arena *arena, const sw_kernel *kernel) {
     return text.chars;
 }
 
-static entry describe_launch(sw_arena *arena, const sw_kernel *kernel) {
+static sw_action_text describe_launch(sw_arena *arena, const sw_kernel *kernel) {
     static const char *const roles[] = {[SW_FORWARD] = "forward",
                                         [SW_INPUT_GRADIENT] = "input_grad",
                                         [SW_WEIGHT_GRADIENT] = "weight_grad",
                                         [SW_UPDATE] = "update"};
     const sw_library_call *call = kernel->stages.items[0].call;
-    entry launch = {.kind = kind_of(arena, kernel),
-                    .role = roles[kernel->origin.role],
-                    .name = kernel->origin.name ? sw_printable(arena, kernel->origin.name) : "-",
-                    .operands = call ? operands_of(arena, call) : ""};
+    sw_action_text launch = {.kind = kind_of(arena, kernel),
+                             .role = roles[kernel->origin.role],
+                             .name = kernel->origin.name ? sw_printable(arena, kernel->origin.name) : "-",
+                             .operands = call ? operands_of(arena, call) : ""};
     for (int i = 0; i < kernel->buffers.count; i++)
         launch.bytes += kernel->buffers.items[i].local ? 0 : kernel->buffers.items[i].bytes;
     return launch;
 }
 
-static entry describe(sw_arena *arena, const sw_action *action) {
+sw_action_text sw_describe_action(sw_arena *arena, const sw_action *action) {
     static const char *const kinds[] = {
         [SW_DO_ZERO] = "zero", [SW_DO_COPY] = "copy", [SW_DO_ALL_SUM] = "all_sum", [SW_DO_REDUCE] = "reduce"};
     if (action->kind == SW_DO_LAUNCH)
         return describe_launch(arena, action->kernel);
-    return (entry){kinds[action->kind], "-", "-", "", .bytes = action->bytes};
+    return (sw_action_text){"-", "-", kinds[action->kind], "", action->bytes};
 }
 
 static void add_actions(sw_arena *arena, const sw_loaded_program *loaded, int64_t runs_a_step,
                         entries *actions) {
     sw_profile profile = sw_executor_profile(loaded);
     for (int i = 0; profile.runs && i < profile.program->actions.count; i++) {
-        entry action = describe(arena, &profile.program->actions.items[i]);
+        entry action = {.text = sw_describe_action(arena, &profile.program->actions.items[i])};
         action.position = actions->count + 1;
         action.seconds = profile.seconds[i] / profile.runs * (double)runs_a_step;
         SW_PUSH(arena, actions, action);
@@ -81,12 +79,12 @@ static void add_actions(sw_arena *arena, const sw_loaded_program *loaded, int64_
 
 static void add_to_total(sw_arena *arena, entries *totals, const char *kind, const entry *action) {
     int i = 0;
-    while (i < totals->count && strcmp(totals->items[i].kind, kind) != 0)
+    while (i < totals->count && strcmp(totals->items[i].text.kind, kind) != 0)
         i++;
     if (i == totals->count)
-        SW_PUSH(arena, totals, (entry){.kind = kind});
+        SW_PUSH(arena, totals, (entry){.text.kind = kind});
     totals->items[i].count++;
-    totals->items[i].bytes += action->bytes;
+    totals->items[i].text.bytes += action->text.bytes;
     totals->items[i].seconds += action->seconds;
 }
 
@@ -100,7 +98,7 @@ static void add_totals(sw_text *text, entries *totals, double seconds) {
     sw_text_add(text, "%10s %6s %13s %6s  %s\n", "ms", "share", "bytes", "count", "kind");
     for (const entry *e = totals->items; e < totals->items + totals->count; e++)
         sw_text_add(text, "%10.4f %5.1f%% %13zu %6d  %s\n", 1e3 * e->seconds, 100 * e->seconds / seconds,
-                    e->bytes, e->count, e->kind);
+                    e->text.bytes, e->count, e->text.kind);
 }
 
 static void add_details(sw_text *text, entries *actions, double seconds) {
@@ -109,8 +107,8 @@ static void add_details(sw_text *text, entries *actions, double seconds) {
                 "origin", "kind");
     for (const entry *e = actions->items; e < actions->items + actions->count; e++)
         sw_text_add(text, "%10.4f %5.1f%% %13zu %6d  %-11s  %-28s  %s%s\n", 1e3 * e->seconds,
-                    100 * e->seconds / seconds, e->bytes, e->position, e->role, e->name, e->kind,
-                    e->operands);
+                    100 * e->seconds / seconds, e->text.bytes, e->position, e->text.role, e->text.name,
+                    e->text.kind, e->text.operands);
 }
 
 const char *sw_profile_text(sw_arena *arena, const sw_replica *replica) {
@@ -122,7 +120,7 @@ const char *sw_profile_text(sw_arena *arena, const sw_replica *replica) {
                         &actions);
     for (int i = 0; i < actions.count; i++) {
         add_to_total(arena, &totals, "all", &actions.items[i]);
-        add_to_total(arena, &totals, actions.items[i].kind, &actions.items[i]);
+        add_to_total(arena, &totals, actions.items[i].text.kind, &actions.items[i]);
     }
     sw_text text = sw_text_in(arena);
     sw_text_add(

@@ -31,8 +31,9 @@ typedef struct {
     sw_part_state parts[SW_MOST_PARTS];
     sw_sums *sums; // of all parts, and later of all ranks
     const sw_groups *groups;
-    bool rehearsed; // so its weights, gradients and moments are no longer zeros
-    bool direct;    // MPI takes the GPU's pointers
+    bool rehearsed;      // so its weights, gradients and moments are no longer zeros
+    bool direct;         // MPI takes the GPU's pointers
+    sw_journal *journal; // NULL, or that of the step under way: see sw_replica_watch
     // What follows from the shares.
     sw_arena *loaded;
     const sw_rank_plan *own;
@@ -76,6 +77,14 @@ typedef struct {
 
 // Between steps of a replica that is not timed. After taking one with only a task, it must adopt a plan.
 void sw_replica_swap(sw_replica *replica, sw_shelved_plan *shelved);
+
+// From here on its steps are noted in the journal, which may be NULL. It is NULL whenever the plan changes.
+static inline void sw_replica_watch(sw_replica *replica, sw_journal *journal) {
+    replica->journal = journal;
+    sw_mail_watch(replica->mail, journal);
+    for (int part = 0; part < replica->own->part_count; part++)
+        sw_courier_watch(replica->parts[part].courier, journal, part);
+}
 
 static inline int sw_count_marks(const sw_rank_plan *own) {
     return 4 * sw_step_of(own, 0)->pieces.count;

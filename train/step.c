@@ -50,10 +50,24 @@ static sw_status post(const pass *p, int number) {
 }
 
 static sw_status await(const pass *p, int number) {
+    int noted = sw_journal_begin(p->replica->journal, &(sw_entry){SW_DEED_AWAIT, .index = number}, NULL);
     for (bool ended = false; !ended;) {
         SW_TRY(sw_mail_has_ended(p->replica->mail, number, &ended));
         SW_TRY(advance_sums(p->replica));
     }
+    sw_journal_end(p->replica->journal, noted);
+    return SW_OK;
+}
+
+// The norm's program or the update's.
+static sw_status run_master(const sw_replica *replica, int part, sw_deed deed) {
+    const sw_part_plan *planned = &replica->own->parts[part];
+    const sw_regions *master = replica->parts[part].master;
+    sw_loaded_program *program =
+        replica->programs[part].programs[deed == SW_DEED_NORM ? planned->norm : planned->update];
+    SW_TRY_NOTED(replica->journal, master->worker->stream,
+                 sw_regions_run(master, program, (sw_run_context){.journal = replica->journal}),
+                 .deed = deed);
     return SW_OK;
 }
 
@@ -63,7 +77,8 @@ static sw_status run_program(const pass *p, int part, int piece, sw_run_part hal
     const sw_part_plan *planned = &replica->own->parts[part];
     sw_regions *memory = replica->parts[part].memory;
     int position = sw_find_program(replica->own, planned, p->deal, piece);
-    if (half == SW_FIRST_HALF && !planned->programs.items[position].compiled.program->pause)
+    const sw_program *program = planned->programs.items[position].compiled.program;
+    if (half == SW_FIRST_HALF && !program->pause)
         return SW_OK;
     SW_TRY(sw_regions_reclaim(memory, SW_REGION_SCALARS));
     scalars_of(memory)->first = p->list->pieces.items[piece].share.first;
@@ -71,8 +86,13 @@ static sw_status run_program(const pass *p, int part, int piece, sw_run_part hal
     sw_run_context context = {.courier = replica->parts[part].courier,
                               .reduces = piece + 1 == p->list->pieces.count,
                               .part = half,
-                              .mail = replica->mail};
-    return sw_regions_run(memory, replica->programs[part].programs[position], context);
+                              .mail = replica->mail,
+                              .journal = replica->journal};
+    sw_deed deed = half == SW_FIRST_HALF ? SW_DEED_FORWARD : program->pause ? SW_DEED_BACKWARD : SW_DEED_BOTH;
+    SW_TRY_NOTED(replica->journal, memory->worker->stream,
+                 sw_regions_run(memory, replica->programs[part].programs[position], context), deed, piece,
+                 .bytes = program->stash_bytes);
+    return SW_OK;
 }
 
 // Between the slots of a GPU and of its host, which are laid out alike.
@@ -107,7 +127,7 @@ static sw_status feed(const pass *p, int piece) {
     return SW_OK;
 }
 
-static sw_status look_ahead(const pass *p) {
+static sw_status feed_next(const pass *p) {
     const sw_rank_plan *own = p->replica->own;
     sw_feeder *feeder = p->replica->programs[SW_MAIN_PART].feeder;
     if (p->next_piece < p->list->pieces.count)
@@ -117,9 +137,16 @@ static sw_status look_ahead(const pass *p) {
                    : SW_OK;
 }
 
+// Only a GPU's feeder has anything to do.
+static sw_status look_ahead(const pass *p) {
+    sw_journal *journal = p->replica->own->has_gpu ? p->replica->journal : NULL;
+    SW_TRY_NOTED(journal, NULL, feed_next(p), SW_DEED_LOAD, .index = p->next_piece % p->list->pieces.count);
+    return SW_OK;
+}
+
 static sw_status run_forward(pass *p, int piece) {
     sw_run_part half = p->totals ? SW_WHOLE_RUN : SW_FIRST_HALF;
-    SW_TRY(feed(p, piece));
+    SW_TRY_NOTED(p->replica->journal, NULL, feed(p, piece), SW_DEED_LOAD, .index = piece);
     p->next_piece = piece + 1;
     if (p->replica->own->part_count > 1) {
         SW_TRY(run_program(p, SW_HOST_PART, piece, half));
@@ -207,13 +234,16 @@ static sw_status sum_over_workers(sw_replica *replica) {
     for (int i = replica->own->part_count - 1; i >= 0; i--) {
         const sw_part_state *state = &replica->parts[i];
         SW_TRY(sw_courier_finish(state->courier));
-        SW_TRY(sw_regions_run(state->master, replica->programs[i].programs[replica->own->parts[i].norm],
-                              (sw_run_context){0}));
+        SW_TRY(run_master(replica, i, SW_DEED_NORM));
         SW_TRY(add_sums(replica, state->memory));
         if (state->master != state->memory)
             SW_TRY(add_sums(replica, state->master));
     }
-    return sw_all_sum_f32(replica->groups->workers, (float *)replica->sums, bytes / sizeof(float));
+    sw_journal *journal = sw_group_size(replica->groups->workers) > 1 ? replica->journal : NULL;
+    SW_TRY_NOTED(journal, NULL,
+                 sw_all_sum_f32(replica->groups->workers, (float *)replica->sums, bytes / sizeof(float)),
+                 SW_DEED_SUM_LOSS, .bytes = bytes);
+    return SW_OK;
 }
 
 static sw_not_finite find_not_finite(const sw_sums *sums, const sw_layout *layout) {
@@ -252,8 +282,7 @@ static sw_status update_part(sw_replica *replica, int part, int64_t step) {
                master->views[SW_REGION_RESULTS].bytes);
         SW_TRY(sw_regions_send(master, SW_REGION_RESULTS));
     }
-    SW_TRY(sw_regions_run(master, replica->programs[part].programs[replica->own->parts[part].update],
-                          (sw_run_context){0}));
+    SW_TRY(run_master(replica, part, SW_DEED_UPDATE));
     return spread_weights(replica, &replica->parts[part]);
 }
 
