@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,6 +149,27 @@ sw_status sw_make_directories(const char *path) {
             status = make_directory(sw_arena_format(arena, "%.*s", (int)end, path));
     sw_arena_destroy(arena);
     return status;
+}
+
+sw_status sw_make_archive(sw_arena *arena, const char *directory, const char **archive) {
+    struct stat about;
+    int number = 0;
+    do
+        *archive = sw_arena_format(arena, "%s/earlier/%d", directory, ++number);
+    while (!lstat(*archive, &about));
+    return sw_make_directories(*archive);
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {
+    (void)about, (void)kind, (void)place;
+    return remove(path);
+}
+
+sw_status sw_remove_tree(const char *path) {
+    enum { OPEN_FOLDERS = 8 };
+    if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) && errno != ENOENT)
+        return sw_error(SW_FAILED, "%s: cannot delete it: %s; check its permissions", path, strerror(errno));
+    return SW_OK;
 }
 
 const char *sw_path_directory(sw_arena *arena, const char *path) {

@@ -29,6 +29,11 @@ SW_NODISCARD sw_status sw_write_text(const char *path, const char *text);
 // Like mkdir -p. Fails with SW_INVALID.
 SW_NODISCARD sw_status sw_make_directories(const char *path);
 
+// Makes the first of DIRECTORY/earlier/1, earlier/2 and so on that does not exist. Fails likewise.
+SW_NODISCARD sw_status sw_make_archive(sw_arena *arena, const char *directory, const char **archive);
+// Like rm -rf. It follows no link.
+SW_NODISCARD sw_status sw_remove_tree(const char *path);
+
 // "a/b" for "a/b/c.npy", and "." for "c.npy".
 const char *sw_path_directory(sw_arena *arena, const char *path);
 // `path` itself when it is absolute.
