@@ -10,6 +10,10 @@
 static const sw_command *const commands[] = {&sw_train_command,   &sw_launch_command, &sw_plan_command,
                                              &sw_compile_command, &sw_run_command,    &sw_topo_command};
 
+const sw_command *sw_command_number(int number) {
+    return number < SW_COUNT(commands) ? commands[number] : NULL;
+}
+
 static sw_status find_command(const char *name, const sw_command **command) {
     const char *names[SW_COUNT(commands)];
     for (int i = 0; i < SW_COUNT(commands); i++) {

@@ -37,6 +37,9 @@ struct sw_command {
 extern const sw_command sw_train_command, sw_launch_command, sw_plan_command, sw_compile_command,
     sw_run_command, sw_topo_command;
 
+// In the order of the help. NULL past the last.
+const sw_command *sw_command_number(int number);
+
 // `words` follow the program's name and end in NULL.
 SW_NODISCARD sw_status sw_parse_arguments(sw_arena *arena, char *const *words, sw_arguments *arguments);
 
