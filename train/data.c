@@ -118,8 +118,9 @@ static sw_status open_files(sw_arena *arena, sw_data *data, bool for_eval) {
         SW_TRY(sw_column_fit(&part->columns[i],
                              for_eval ? data->train.columns[i].sample : sw_sample_type(port->type)));
     }
-    SW_TRY(
-        sw_column_open(arena, for_eval ? &given->eval.target : &given->target, &part->columns[data->target]));
+    const sw_job_source *target = for_eval ? &given->eval.target : &given->target;
+    if (target->file)
+        SW_TRY(sw_column_open(arena, target, &part->columns[data->target]));
     return count_rows(data, part);
 }
 
@@ -216,6 +217,10 @@ static sw_status expect(const sw_data *data, sw_column *columns, const sw_data_n
     for (int i = 0; i < data->target && needs->input_bounds; i++)
         columns[i].bound = needs->input_bounds[i];
     sw_column *target = &columns[data->target];
+    if (!sw_shape_size(&needs->target.shape)) {
+        *target = (sw_column){.sample = needs->target};
+        return SW_OK;
+    }
     target->sample = needs->target;
     target->bound = needs->classes;
     target->is_label = needs->classes > 0;

@@ -21,6 +21,7 @@ sw_type sw_data_input_type(const sw_data *data, int input, int64_t samples);
 
 typedef struct {
     // Of one sample, so without the batch axis: i64 labels for cross-entropy, the output's type for MSE.
+    // One of no elements asks for no target, and then the job need not give one.
     sw_type target;
     // Labels lie in [0, classes) or are the job's ignore_index. 0 when the target holds no labels.
     int64_t classes;
