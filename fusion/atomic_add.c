@@ -52,8 +52,8 @@ static void make_atomic(sw_graph *graph, sw_node *node, int64_t count) {
 }
 
 static bool is_long_scatter(const sw_node *node) {
-    return sw_is(node, SW_OP_SCATTER_ADD) && !node->stage && node->type.dtype == SW_F32 &&
-           sw_domain_of(node)->dims[node->attrs->axis] >= MIN_SCATTER_TERMS;
+    return sw_is(node, SW_OP_SCATTER_ADD) && sw_scatter_op(node) == SW_OP_ADD && !node->stage &&
+           node->type.dtype == SW_F32 && sw_domain_of(node)->dims[node->attrs->axis] >= MIN_SCATTER_TERMS;
 }
 
 // As many blocks as fill the device, if that pays.

@@ -360,13 +360,23 @@ static sw_node *key_input(sw_graph *graph) {
     return sw_input(graph, SW_SPACE_KEY, 0, (sw_type){.dtype = SW_I64}, "random key");
 }
 
+static sw_node *source_key(sw_graph *graph, sw_type wide, int draw) {
+    sw_node *step_key = key_input(graph);
+    uint64_t bits = (uint64_t)graph->origin.source << 32 ^ (uint64_t)draw << 60;
+    return sw_binary(graph, SW_OP_XOR, step_key, sw_fill_integer(graph, wide, (int64_t)bits));
+}
+
+sw_node *sw_uniform(sw_graph *graph, sw_shape shape, int draw) {
+    sw_type wide = {SW_I64, shape};
+    sw_node *key = source_key(graph, wide, draw);
+    return sw_binary(graph, SW_OP_RANDOM, key, sw_iota(graph, wide));
+}
+
 sw_node *sw_dropout(sw_graph *graph, sw_node *x, double share) {
     if (!x || share == 0)
         return x;
     sw_type wide = {SW_I64, x->type.shape};
-    sw_node *step_key = key_input(graph);
-    sw_node *source = sw_fill_integer(graph, wide, (int64_t)graph->origin.source * ((int64_t)1 << 32));
-    sw_node *operands[] = {x, sw_binary(graph, SW_OP_XOR, step_key, source), NULL};
+    sw_node *operands[] = {x, source_key(graph, wide, 0), NULL};
     operands[2] = sw_iota(graph, wide);
     return sw_graph_add(graph, sw_op_of(SW_OP_DROPOUT), operands, SW_COUNT(operands),
                         &(sw_attrs){.real = share});

@@ -62,7 +62,9 @@ sw_node *sw_batch_variance(sw_graph *graph, sw_node *x, sw_node *mean);
 // The last four operands have C elements each, in any shape.
 sw_node *sw_batch_norm(sw_graph *graph, sw_node *x, sw_node *scale, sw_node *bias, sw_node *mean,
                        sw_node *variance, double epsilon);
-// The mask depends on the key input, graph->origin.source and each element's position in x.
+// Noise in [0, 1) that depends on the key input, graph->origin.source, `draw` and each element's position.
+sw_node *sw_uniform(sw_graph *graph, sw_shape shape, int draw);
+// The mask depends on the same, with a `draw` of 0.
 sw_node *sw_dropout(sw_graph *graph, sw_node *x, double share);
 // Labels have the logits' shape without `axis`, and so has the result.
 sw_node *sw_cross_entropy(sw_graph *graph, sw_node *logits, sw_node *labels, int axis, int64_t ignored);

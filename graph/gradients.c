@@ -195,7 +195,8 @@ void sw_grad_gather(sw_graph *g, sw_node *node, sw_node *dy, sw_node **dx) {
 }
 
 void sw_grad_scatter(sw_graph *g, sw_node *node, sw_node *dy, sw_node **dx) {
-    dx[0] = sw_gather(g, dy, node->inputs[1], (int)node->attrs->axis);
+    if (sw_scatter_op(node) == SW_OP_ADD)
+        dx[0] = sw_gather(g, dy, node->inputs[1], (int)node->attrs->axis);
 }
 
 void sw_grad_matmul(sw_graph *g, sw_node *node, sw_node *dy, sw_node **dx) {

@@ -95,7 +95,7 @@ sw_status sw_interpret_scatter(sw_arena *scratch, const sw_node *node, const sw_
     SW_TRY(sw_numbers_load(scratch, out, &sums));
     for (int64_t i = 0, size = size_of(&in[0]); i < size; i++) {
         sw_number *sum = &sums[indexed_position(out, &in[1], i, node->attrs->axis)];
-        *sum = sw_number_apply(SW_OP_ADD, out->type.dtype, *sum, sw_number_at(&in[0], i));
+        *sum = sw_number_apply(sw_scatter_op(node), out->type.dtype, *sum, sw_number_at(&in[0], i));
     }
     sw_numbers_store(out, sums);
     return SW_OK;

@@ -151,6 +151,7 @@ static void add_sink(lowering *l, const sw_node *node) {
     const sw_node *value = scatters || sums ? node->inputs[0] : node;
     sw_instr_kind ordered = scatters ? SW_INSTR_SCATTER : sums ? SW_INSTR_SUM : SW_INSTR_STORE;
     sw_instr sink = sw_instr_of(sw_is_atomic_sum(node) ? SW_INSTR_ATOMIC : ordered, node->type.dtype);
+    sink.op = scatters ? sw_scatter_op(node) : SW_OP_ADD;
     sink.args[SW_ARG_VALUE] = pull_whole(l, value);
     sink.loops = loops_along(&l->draft.plan, long_axes(&value->type.shape));
 

@@ -28,7 +28,7 @@ typedef enum {
     SW_INSTR_REDUCE,  // a reduce op of argument 0 over the row loops
     // Sinks, which write argument 0.
     SW_INSTR_STORE,   // buffer[at]
-    SW_INSTR_SCATTER, // buffer[at + shift] +=; only points of one row may meet
+    SW_INSTR_SCATTER, // buffer[at + shift] takes it in by `op`; only points of one row may meet
     SW_INSTR_SUM,     // buffer[at] is the f32 sum over all the points that meet there, in a fixed order
     SW_INSTR_ATOMIC,  // buffer[at + shift] += in f32, from any points and in any order; for GPUs only
 } sw_instr_kind;

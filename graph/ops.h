@@ -39,7 +39,8 @@ typedef enum {
     // that coordinate replaced. An index counts from the end if negative, and is then clamped into range.
     SW_OP_GATHER,
     // (updates, indices) of one shape: gather's transpose. Adds into zeros with `count` along `axis`;
-    // in any order, if `mode` is SW_ATOMIC_SUM.
+    // in any order, if `mode` is SW_ATOMIC_SUM. With SW_LARGEST_TERM each result is the largest of 0 and
+    // its terms, and there is no gradient.
     SW_OP_SCATTER_ADD,
 
     // A product or convolution sums in f32 or wider. With `mode` SW_WIDE_RESULT its result is f32.
@@ -89,7 +90,7 @@ typedef enum {
 // clang-format on
 
 enum { SW_WIDE_RESULT = 1 };
-enum { SW_ATOMIC_SUM = 1 };
+enum { SW_ATOMIC_SUM = 1, SW_LARGEST_TERM = 2 };
 
 // q is [..., T, D], k is [..., D, S], v is [..., S, E] and dy is [..., T, E]. The rest are [..., T, S].
 typedef enum {
@@ -161,6 +162,11 @@ static inline bool sw_is_seed(const sw_node *node) {
 
 static inline bool sw_is_attention(const sw_node *node) {
     return sw_is(node, SW_OP_ATTENTION) || sw_is(node, SW_OP_ATTENTION_GRAD);
+}
+
+// The op between a scatter's terms.
+static inline sw_opcode sw_scatter_op(const sw_node *node) {
+    return node->attrs->mode == SW_LARGEST_TERM ? SW_OP_MAX : SW_OP_ADD;
 }
 
 static inline bool sw_is_atomic_sum(const sw_node *node) {

@@ -196,7 +196,7 @@ static void emit_sink(sw_cpu_emitter *c, int index) {
         sw_emit_splat(&c->e, value_of(c, sink->args[SW_ARG_VALUE]), access.width)};
     if (sink->kind != SW_INSTR_STORE) {
         args[1] = sw_emit_load(&c->e, &access, NULL);
-        args[0] = sw_emit_op(&c->e, SW_OP_ADD, sink->dtype, sink->dtype, args);
+        args[0] = sw_emit_op(&c->e, sink->op, sink->dtype, sink->dtype, args);
     }
     sw_emit_store(&c->e, &access, args[0]);
 }

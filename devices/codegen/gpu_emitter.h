@@ -63,8 +63,8 @@ sw_access sw_gpu_access(sw_gpu_point *point, int index, int width);
 
 // gpu_memory.c. The guard may be NULL.
 LLVMValueRef sw_gpu_read(const sw_gpu_emitter *g, const sw_access *access, LLVMValueRef guard);
-// Adds for SW_INSTR_SCATTER and SW_INSTR_ATOMIC, and otherwise stores.
-void sw_gpu_write(const sw_gpu_emitter *g, sw_instr_kind kind, const sw_access *access, LLVMValueRef value);
+// Combines for SW_INSTR_SCATTER and SW_INSTR_ATOMIC, and stores for any other sink, or for NULL.
+void sw_gpu_write(const sw_gpu_emitter *g, const sw_instr *sink, const sw_access *access, LLVMValueRef value);
 
 // gpu_totals.c. Each lane's total over the threads whose numbers differ only in `bits`; they all get it.
 LLVMValueRef sw_gpu_total(const sw_gpu_emitter *g, const sw_instr *reduction, LLVMValueRef value,

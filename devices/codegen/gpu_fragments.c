@@ -258,7 +258,7 @@ void sw_write_result(const sw_gpu_matrices *m, const sw_gpu_panel *result, const
                                            constant(g, 1), "");
         LLVMBasicBlockRef after = sw_emit_if(&g->e, exists(m, result, row, feature));
         sw_access access = access_at(g, in_global(m, result, row, feature), result->dtype, width);
-        sw_gpu_write(g, SW_INSTR_STORE, &access, value);
+        sw_gpu_write(g, NULL, &access, value);
         sw_emit_end_if(&g->e, after);
     }
 }

@@ -127,7 +127,7 @@ static void add_in_memory(const stage_emitter *s, sw_gpu_point *point, int index
     if (instr_at(s, index)->kind != SW_INSTR_ATOMIC)
         term = sw_emit_reduction_step(
             e, &addition, sw_gpu_read(s->g, &access, LLVMBuildNot(e->builder, s->is_first_round, "")), term);
-    sw_gpu_write(s->g, instr_at(s, index)->kind, &access, term);
+    sw_gpu_write(s->g, instr_at(s, index), &access, term);
 }
 
 static bool writes_in(const stage_emitter *s, int index, int sweep) {
@@ -158,7 +158,7 @@ static void emit_writes(const stage_emitter *s, const sw_gpu_point *point, int s
             add_in_memory(s, &inside, i);
         } else if (writes_in(s, i, sweep)) {
             sw_access access = sw_gpu_access(&inside, i, sw_gpu_width(s->stage, i));
-            sw_gpu_write(s->g, instr_at(s, i)->kind, &access,
+            sw_gpu_write(s->g, instr_at(s, i), &access,
                          sw_gpu_value(&inside, instr_at(s, i)->args[SW_ARG_VALUE]));
         }
     }
@@ -248,7 +248,7 @@ static void write_totals(const stage_emitter *s, sw_gpu_point *kept, int index) 
         LLVMBasicBlockRef after =
             sw_emit_if(&s->g->e, sw_gpu_both(s->g, points[step].valid, leads(s->g, summed | row)));
         sw_access access = place_of_total(s, &points[step], index);
-        sw_gpu_write(s->g, instr_at(s, index)->kind, &access, total);
+        sw_gpu_write(s->g, instr_at(s, index), &access, total);
         sw_emit_end_if(&s->g->e, after);
     }
 }

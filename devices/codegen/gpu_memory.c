@@ -70,8 +70,10 @@ LLVMValueRef sw_gpu_read(const sw_gpu_emitter *g, const sw_access *access, LLVMV
     return lanes;
 }
 
-void sw_gpu_write(const sw_gpu_emitter *g, sw_instr_kind kind, const sw_access *access, LLVMValueRef value) {
+void sw_gpu_write(const sw_gpu_emitter *g, const sw_instr *sink, const sw_access *access,
+                  LLVMValueRef value) {
     const sw_emitter *e = &g->e;
+    sw_instr_kind kind = sink ? sink->kind : SW_INSTR_STORE;
     if (access->aligned && kind != SW_INSTR_SCATTER && kind != SW_INSTR_ATOMIC) {
         store_vector(g, access, value);
         return;
@@ -80,7 +82,7 @@ void sw_gpu_write(const sw_gpu_emitter *g, sw_instr_kind kind, const sw_access *
         sw_access scalar = access_of_lane(e, access, lane);
         LLVMValueRef term = lane_of(e, value, lane);
         if (kind == SW_INSTR_SCATTER)
-            term = sw_emit_op(e, SW_OP_ADD, scalar.dtype, scalar.dtype,
+            term = sw_emit_op(e, sink->op, scalar.dtype, scalar.dtype,
                               (LLVMValueRef[]){term, sw_emit_load(e, &scalar, NULL), NULL});
         if (kind == SW_INSTR_ATOMIC)
             sw_gpu_atomic_add(g, &scalar, term);

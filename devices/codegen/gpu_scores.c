@@ -313,7 +313,7 @@ static void emit_stores(const scores_emitter *s, sw_gpu_point *point) {
         if (!is_stored(s, i))
             continue;
         sw_access access = sw_gpu_access(point, i, 1);
-        sw_gpu_write(s->g, SW_INSTR_STORE, &access, sw_gpu_value(point, s->instrs[i].args[SW_ARG_VALUE]));
+        sw_gpu_write(s->g, NULL, &access, sw_gpu_value(point, s->instrs[i].args[SW_ARG_VALUE]));
     }
     sw_emit_end_if(&s->g->e, after);
 }

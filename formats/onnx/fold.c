@@ -86,6 +86,13 @@ sw_status sw_fold_value(sw_folder *folder, sw_node *node, sw_tensor *value) {
     return status;
 }
 
+sw_status sw_fold_decision(sw_folder *folder, sw_node *node, sw_tensor *value) {
+    if (folder->request->training && sw_dependence_of(folder, node) == SW_FROM_PARAMETERS)
+        return sw_error(SW_INVALID, "depends on weights that train, and training needs it fixed; choose with "
+                                    "torch.where, and export the model again");
+    return sw_fold_value(folder, node, value);
+}
+
 static const sw_node *viewed(const sw_node *node) {
     while (sw_is(node, SW_OP_RESHAPE) || sw_is(node, SW_OP_TRANSPOSE) || sw_is(node, SW_OP_BROADCAST) ||
            sw_is(node, SW_OP_SLICE))

@@ -25,6 +25,9 @@ sw_dependence sw_dependence_of(sw_folder *folder, const sw_node *node);
 // in the graph's arena.
 SW_NODISCARD sw_status sw_fold_value(sw_folder *folder, sw_node *node, sw_tensor *value);
 
+// The same for a value that decides a shape or a branch, so that it may not depend on weights that train.
+SW_NODISCARD sw_status sw_fold_decision(sw_folder *folder, sw_node *node, sw_tensor *value);
+
 // Replaces *node with a leaf, if it is a tiny constant or a view of a fill.
 SW_NODISCARD sw_status sw_fold(sw_folder *folder, sw_node **node);
 

@@ -51,6 +51,7 @@ struct sw_onnx_op {
     const char *attributes; // all that `lower` honours, as "name:kind" words
     uint32_t settings;      // bit i: input i is no operand but a constant, such as a shape
     sw_opcode code;         // for a lowering that serves several rows
+    sw_node *(*function)(sw_graph *graph, sw_node *x); // likewise
     bool takes_sequence;
     int since, until;   // the opsets that define the op as `lower` does; 0 for 11, and for the newest
     const char *limits; // for docs/ops.md: where it falls short of ONNX's definition, in Markdown

@@ -73,10 +73,12 @@ static sw_status lower_size(sw_onnx_call *call) {
 
 const sw_onnx_op sw_onnx_constant_ops[] = {
     {"Constant", lower_constant,
-     .attributes = "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints"},
-    {"ConstantOfShape", lower_constant_of_shape, 1, .attributes = "value:tensor", .settings = SW_INPUT(0)},
-    {"Range", lower_range, 3, .settings = SW_INPUT(0) | SW_LATER_INPUTS},
-    {"Shape", lower_shape, 1, .attributes = "start:int end:int"},
-    {"Size", lower_size, .required = 1},
+     .attributes = "value:tensor value_float:float value_floats:floats value_int:int value_ints:ints",
+     .since = 1},
+    {"ConstantOfShape", lower_constant_of_shape, 1, .attributes = "value:tensor", .settings = SW_INPUT(0),
+     .since = 9},
+    {"Range", lower_range, 3, .attributes = "stash_type:int", .settings = SW_INPUT(0) | SW_LATER_INPUTS},
+    {"Shape", lower_shape, 1, .attributes = "start:int end:int", .since = 1},
+    {"Size", lower_size, .required = 1, .since = 1},
     {0},
 };

@@ -1,15 +1,9 @@
 // Ops that choose elements by their coordinates.
 #include "base/numbers.h"
-#include "formats/onnx/ops.h"
+#include "formats/onnx/math.h"
+#include "formats/onnx/tuples.h"
 
 #include <inttypes.h>
-
-static sw_status check_indices(const sw_node *indices) {
-    if (indices->type.dtype == SW_I32 || indices->type.dtype == SW_I64)
-        return SW_OK;
-    return sw_error(SW_INVALID, "its indices are %s, expected i32 or i64",
-                    sw_type_text(&indices->type).chars);
-}
 
 // One constant index makes a view.
 static sw_status gather_one(sw_onnx_call *call, int axis) {
@@ -27,7 +21,7 @@ static sw_status lower_gather(sw_onnx_call *call) {
     sw_node *x = call->in[0], *indices = call->in[1];
     const sw_shape *shape = &indices->type.shape;
     int axis;
-    SW_TRY(check_indices(indices));
+    SW_TRY(sw_onnx_check_indices(call));
     SW_TRY(sw_onnx_axis(sw_onnx_int(call, "axis", 0), x->type.shape.rank, &axis));
     SW_TRY(sw_onnx_check_rank(x->type.shape.rank - 1 + shape->rank));
     if (sw_is(indices, SW_OP_FILL) && shape->rank <= 1 && sw_shape_size(shape) == 1)
@@ -36,125 +30,100 @@ static sw_status lower_gather(sw_onnx_call *call) {
 }
 
 static sw_status lower_gather_elements(sw_onnx_call *call) {
-    sw_node *x = call->in[0], *indices = call->in[1];
-    const sw_shape *shape = &indices->type.shape;
-    int axis;
-    SW_TRY(check_indices(indices));
-    SW_TRY(sw_onnx_axis(sw_onnx_int(call, "axis", 0), x->type.shape.rank, &axis));
-    if (shape->rank != x->type.shape.rank)
-        return sw_error(SW_INVALID, "its indices have %d axes, expected %d", shape->rank, x->type.shape.rank);
-    for (int i = 0; i < shape->rank; i++)
-        if (i != axis)
-            x = sw_slice_axis(call->graph, x, i, 0, shape->dims[i]);
-    return sw_onnx_yield(call, sw_gather(call->graph, x, indices, axis));
-}
-
-// GatherND's axes of the data: `shared` that the indices have too, then those up to `indexed_end` that a
-// tuple indexes, then those that are copied whole.
-typedef struct {
-    int shared, indexed_end;
-    int first_entry; // of a tuple, that indexes axis `shared`
-} gather_axes;
-
-static sw_status check_gather_nd(const sw_onnx_call *call, gather_axes *axes) {
-    const sw_shape *data = &call->in[0]->type.shape, *indices = &call->in[1]->type.shape;
-    int64_t shared = sw_onnx_int(call, "batch_dims", 0);
-    int64_t entries = indices->rank ? indices->dims[indices->rank - 1] : 0;
-    bool fits = shared >= 0 && shared < indices->rank && entries >= 1 && shared + entries <= data->rank;
-    for (int i = 0; fits && i < shared; i++)
-        fits = data->dims[i] == indices->dims[i];
-    if (!fits)
-        return sw_error(SW_INVALID,
-                        "indices of shape %s do not fit data of shape %s with batch_dims %" PRId64,
-                        sw_shape_text(indices).chars, sw_shape_text(data).chars, shared);
-    *axes = (gather_axes){(int)shared, (int)(shared + entries), 0};
-    return sw_onnx_check_rank(indices->rank - 1 + data->rank - axes->indexed_end);
-}
-
-// x[arange(batch), j] is exported with the samples' numbers as constant indices. Reading that axis as a
-// shared one shows that no sample reads another, so that the graph can be split by batch.
-static sw_status share_counted_axis(sw_onnx_call *call, gather_axes *axes) {
-    sw_node *indices = call->in[1];
-    const sw_shape *shape = &indices->type.shape;
-    if (axes->shared > 0 || shape->rank < 2 || shape->dims[0] != call->in[0]->type.shape.dims[0])
-        return SW_OK;
-    sw_graph *graph = call->graph;
-    sw_node *first = sw_slice_axis(graph, indices, shape->rank - 1, 0, 1);
-    if (!first || sw_dependence_of(call->folder, first) != SW_FROM_CONSTANTS)
-        return SW_OK;
-    sw_node *counts = sw_binary(graph, SW_OP_EQUAL, first, sw_coordinate(graph, first->type, 0));
-    sw_node *misses = sw_sum_all(graph, sw_cast(graph, sw_unary(graph, SW_OP_NOT, counts), SW_I64));
-    sw_tensor value;
-    SW_TRY(sw_graph_take_error(graph));
-    SW_TRY(sw_fold_value(call->folder, misses, &value));
-    if (sw_tensor_integer(&value, 0) == 0)
-        axes->shared = axes->first_entry = 1;
-    return SW_OK;
-}
-
-// Each tuple's row-major position among the indexed axes; the last axis has extent 1.
-static sw_node *flat_positions(sw_graph *graph, sw_node *indices, const sw_shape *data, gather_axes axes) {
-    int last = indices->type.shape.rank - 1;
-    indices = sw_cast(graph, indices, SW_I64);
-    sw_node *zero = sw_fill_like(graph, sw_slice_axis(graph, indices, last, 0, 1), 0), *position = zero;
-    for (int axis = axes.shared; axis < axes.indexed_end; axis++) {
-        sw_node *entry = sw_slice_axis(graph, indices, last, axes.first_entry + axis - axes.shared, 1);
-        sw_node *extent = sw_fill_like(graph, zero, (double)data->dims[axis]);
-        entry =
-            sw_select(graph, sw_binary(graph, SW_OP_LESS, entry, zero), sw_add(graph, entry, extent), entry);
-        position = axis == axes.shared ? entry : sw_add(graph, sw_mul(graph, position, extent), entry);
-    }
-    return position;
+    sw_node *reached = NULL;
+    int axis = 0;
+    SW_TRY(sw_onnx_read_elements(call, &axis, &reached));
+    return sw_onnx_yield(call, sw_gather(call->graph, reached, call->in[1], axis));
 }
 
 static sw_status lower_gather_nd(sw_onnx_call *call) {
     sw_graph *graph = call->graph;
-    const sw_shape *data = &call->in[0]->type.shape, *indices = &call->in[1]->type.shape;
-    gather_axes axes = {0};
-    SW_TRY(check_indices(call->in[1]));
-    SW_TRY(check_gather_nd(call, &axes));
-    SW_TRY(share_counted_axis(call, &axes));
-    int64_t groups = sw_onnx_extent(data, 0, axes.shared);
-    int64_t rows = sw_onnx_extent(data, axes.shared, axes.indexed_end);
-    int64_t width = sw_onnx_extent(data, axes.indexed_end, data->rank);
-    int64_t tuples = sw_onnx_extent(indices, axes.shared, indices->rank - 1);
-    sw_node *table = sw_reshape(graph, call->in[0], SW_SHAPE(groups, rows, width));
-    sw_node *positions =
-        sw_reshape(graph, flat_positions(graph, call->in[1], data, axes), SW_SHAPE(groups, tuples, 1));
-    sw_node *gathered =
-        sw_gather(graph, table, sw_broadcast(graph, positions, SW_SHAPE(groups, tuples, width)), 1);
-    sw_shape shape = *indices;
-    shape.rank--;
-    for (int i = axes.indexed_end; i < data->rank; i++)
-        shape.dims[shape.rank++] = data->dims[i];
-    return sw_onnx_yield(call, sw_reshape(graph, gathered, shape));
+    sw_onnx_tuples tuples;
+    SW_TRY(sw_onnx_read_tuples(call, &tuples));
+    sw_node *positions = sw_broadcast(graph, tuples.positions, tuples.picked.grouped);
+    sw_node *picked = sw_gather(graph, sw_onnx_group(graph, call->in[0], &tuples.data), positions, 1);
+    return sw_onnx_yield(call, sw_onnx_ungroup(graph, picked, &tuples.picked));
+}
+
+static sw_status lower_one_hot(sw_onnx_call *call) {
+    sw_graph *graph = call->graph;
+    sw_shape shape = call->in[0]->type.shape;
+    int axis;
+    SW_TRY(sw_onnx_check_rank(++shape.rank));
+    SW_TRY(sw_onnx_axis(sw_onnx_int(call, "axis", -1), shape.rank, &axis));
+    SW_TRY(sw_onnx_check_scalar(call, 1));
+    SW_TRY(sw_onnx_check_length("values", sw_shape_size(&call->in[2]->type.shape), 2));
+    int64_t depth = sw_tensor_integer(&call->settings[1], 0);
+    SW_TRY(sw_onnx_check_range("depth", depth, 1));
+    sw_shape line = sw_onnx_filled(shape.rank, 1);
+    line.dims[axis] = depth;
+    sw_node *indices = sw_onnx_unsqueeze(graph, sw_onnx_from_start(graph, call->in[0], depth), axis);
+    sw_node *is_on = sw_binary(graph, SW_OP_EQUAL, indices, sw_iota(graph, (sw_type){SW_I64, line}));
+    sw_node *values = sw_reshape(graph, call->in[2], SW_SHAPE(2)),
+            *off = sw_slice_axis(graph, values, 0, 0, 1);
+    return sw_onnx_yield(call, sw_select(graph, is_on, sw_slice_axis(graph, values, 0, 1, 1), off));
+}
+
+// Reverses each sample's first elements along the time axis.
+static sw_status lower_reverse_sequence(sw_onnx_call *call) {
+    sw_graph *graph = call->graph;
+    const sw_shape *shape = &call->in[0]->type.shape;
+    int batch, time;
+    SW_TRY(sw_onnx_axis(sw_onnx_int(call, "batch_axis", 1), shape->rank, &batch));
+    SW_TRY(sw_onnx_axis(sw_onnx_int(call, "time_axis", 0), shape->rank, &time));
+    SW_TRY(sw_onnx_check_indices(call));
+    sw_node *lengths =
+        sw_reshape(graph, sw_cast(graph, call->in[1], SW_I64), sw_shape_reduced(shape, ~SW_AXIS(batch)));
+    sw_node *step = sw_coordinate(graph, (sw_type){SW_I64, *shape}, time);
+    sw_node *mirrored = sw_sub(graph, sw_shift(graph, lengths, -1), step);
+    sw_node *indices = sw_select(graph, sw_onnx_is_negative(graph, mirrored), step, mirrored);
+    return sw_onnx_yield(call, sw_gather(graph, call->in[0], indices, time));
+}
+
+// Compares, in a matrix, each element's row + offset with its column; with `swaps`, the other way around.
+static sw_status compare_with_diagonal(sw_onnx_call *call, int64_t offset, sw_opcode code, bool swaps,
+                                       sw_node **result) {
+    sw_graph *graph = call->graph;
+    const sw_shape *shape = &call->in[0]->type.shape;
+    int axis;
+    SW_TRY(sw_onnx_axis(-2, shape->rank, &axis));
+    int64_t rows = shape->dims[axis], columns = shape->dims[axis + 1];
+    SW_TRY(sw_onnx_check_range("the sum of its rows and columns", rows + columns, 0));
+    sw_type plane = {SW_I32, SW_SHAPE(rows, columns)};
+    sw_node *diagonal = sw_coordinate(graph, plane, 0), *column = sw_coordinate(graph, plane, 1);
+    diagonal = sw_shift(graph, diagonal, (double)sw_max(-rows, sw_min(offset, columns)));
+    *result = sw_binary(graph, code, swaps ? column : diagonal, swaps ? diagonal : column);
+    return SW_OK;
+}
+
+static sw_status lower_eye_like(sw_onnx_call *call) {
+    sw_dtype dtype = call->in[0]->type.dtype;
+    sw_node *is_on = NULL;
+    SW_TRY(sw_onnx_check_length("its operand's shape", call->in[0]->type.shape.rank, 2));
+    if (sw_onnx_find(call, "dtype"))
+        SW_TRY(sw_onnx_dtype(sw_onnx_int(call, "dtype", 0), &dtype));
+    SW_TRY(compare_with_diagonal(call, sw_onnx_int(call, "k", 0), SW_OP_EQUAL, false, &is_on));
+    return sw_onnx_yield(call, sw_cast(call->graph, is_on, sw_onnx_computed(dtype)));
 }
 
 static sw_status lower_trilu(sw_onnx_call *call) {
     sw_graph *graph = call->graph;
-    sw_node *x = call->in[0];
-    int axis;
-    SW_TRY(sw_onnx_axis(-2, x->type.shape.rank, &axis));
+    sw_node *x = call->in[0], *is_kept = NULL;
     SW_TRY(sw_onnx_check_scalar(call, 1));
-    int64_t rows = x->type.shape.dims[axis], columns = x->type.shape.dims[axis + 1];
-    SW_TRY(sw_onnx_check_range("the sum of its rows and columns", rows + columns, 0));
-    int64_t offset =
-        call->in[1] ? sw_max(-rows, sw_min(sw_tensor_integer(&call->settings[1], 0), columns)) : 0;
-    sw_type plane = {SW_I32, SW_SHAPE(rows, columns)};
-    sw_node *diagonal = sw_coordinate(graph, plane, 0), *column = sw_coordinate(graph, plane, 1);
-    if (offset != 0)
-        diagonal = sw_add(graph, diagonal, sw_fill_integer(graph, plane, offset));
-    sw_node *is_kept = sw_onnx_int(call, "upper", 1) ? sw_binary(graph, SW_OP_LESS_EQUAL, diagonal, column)
-                                                     : sw_binary(graph, SW_OP_LESS_EQUAL, column, diagonal);
+    int64_t offset = call->in[1] ? sw_tensor_integer(&call->settings[1], 0) : 0;
+    SW_TRY(compare_with_diagonal(call, offset, SW_OP_LESS_EQUAL, !sw_onnx_int(call, "upper", 1), &is_kept));
     if (x->type.dtype == SW_BOOL && sw_is(x, SW_OP_FILL) && !sw_onnx_is_zero(x))
         return sw_onnx_yield(call, sw_broadcast(graph, is_kept, x->type.shape));
     return sw_onnx_yield(call, sw_select(graph, is_kept, x, sw_onnx_scalar(graph, x, 0)));
 }
 
 const sw_onnx_op sw_onnx_index_ops[] = {
-    {"Gather", lower_gather, 2, .attributes = "axis:int"},
+    {"EyeLike", lower_eye_like, 1, .attributes = "dtype:int k:int", .since = 9},
+    {"Gather", lower_gather, 2, .attributes = "axis:int", .since = 1},
     {"GatherElements", lower_gather_elements, 2, .attributes = "axis:int"},
     {"GatherND", lower_gather_nd, 2, .attributes = "batch_dims:int"},
+    {"OneHot", lower_one_hot, 3, .attributes = "axis:int", .settings = SW_INPUT(1)},
+    {"ReverseSequence", lower_reverse_sequence, 2, .attributes = "batch_axis:int time_axis:int", .since = 10},
     {"Trilu", lower_trilu, 1, 1, "upper:int", .settings = SW_LATER_INPUTS},
     {0},
 };

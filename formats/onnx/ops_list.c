@@ -119,12 +119,13 @@ static sw_status lower_sequence_length(sw_onnx_call *call) {
 }
 
 const sw_onnx_op sw_onnx_list_ops[] = {
-    {"Concat", lower_concat, 1, SW_VARIADIC, .attributes = "axis:int"},
+    {"Concat", lower_concat, 1, SW_VARIADIC, .attributes = "axis:int", .since = 4},
     {"ConcatFromSequence", lower_concat_from_sequence, 1, 0, "axis:int new_axis:int", .takes_sequence = true},
     {"SequenceAt", lower_sequence_at, 2, .settings = SW_LATER_INPUTS, .takes_sequence = true},
     {"SequenceConstruct", lower_sequence_construct, 1, .optional = SW_VARIADIC},
     {"SequenceLength", lower_sequence_length, 1, .takes_sequence = true},
-    {"Split", lower_split, 1, 1, "axis:int num_outputs:int split:ints", .settings = SW_LATER_INPUTS},
+    {"Split", lower_split, 1, 1, "axis:int num_outputs:int split:ints", .settings = SW_LATER_INPUTS,
+     .since = 2},
     {"SplitToSequence", lower_split_to_sequence, 1, 1, "axis:int keepdims:int", .settings = SW_LATER_INPUTS},
     {0},
 };

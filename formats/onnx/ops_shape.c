@@ -164,13 +164,13 @@ static sw_status lower_slice(sw_onnx_call *call) {
 }
 
 const sw_onnx_op sw_onnx_shape_ops[] = {
-    {"Expand", lower_expand, 2, .settings = SW_LATER_INPUTS},
-    {"Flatten", lower_flatten, 1, .attributes = "axis:int"},
-    {"Reshape", lower_reshape, 2, .attributes = "allowzero:int", .settings = SW_LATER_INPUTS},
-    {"Slice", lower_slice, 3, 2, .settings = SW_LATER_INPUTS},
-    {"Squeeze", lower_squeeze, 1, 1, "axes:ints", .settings = SW_LATER_INPUTS},
-    {"Tile", lower_tile, 2, .settings = SW_LATER_INPUTS},
-    {"Transpose", lower_transpose, 1, .attributes = "perm:ints"},
-    {"Unsqueeze", lower_unsqueeze, 1, 1, "axes:ints", .settings = SW_LATER_INPUTS},
+    {"Expand", lower_expand, 2, .settings = SW_LATER_INPUTS, .since = 8},
+    {"Flatten", lower_flatten, 1, .attributes = "axis:int", .since = 1},
+    {"Reshape", lower_reshape, 2, .attributes = "allowzero:int", .settings = SW_LATER_INPUTS, .since = 5},
+    {"Slice", lower_slice, 3, 2, .settings = SW_LATER_INPUTS, .since = 10},
+    {"Squeeze", lower_squeeze, 1, 1, "axes:ints", .settings = SW_LATER_INPUTS, .since = 1},
+    {"Tile", lower_tile, 2, .settings = SW_LATER_INPUTS, .since = 6},
+    {"Transpose", lower_transpose, 1, .attributes = "perm:ints", .since = 1},
+    {"Unsqueeze", lower_unsqueeze, 1, 1, "axes:ints", .settings = SW_LATER_INPUTS, .since = 1},
     {0},
 };

@@ -73,6 +73,7 @@ static const char *const movement[] = {
     A("i8[2,1]", 1, 2) B("i8[2,2]", 3, 4, 5, 6) GIVES("concat %a %b axis=1", "i8[2,3]", 1, 3, 4, 2, 5, 6),
     COUNTING("a", "[2,3]") B("i64[2,2]", -1, 9, 1, -9) GIVES("gather %a %b axis=1", "f64[2,2]", 2, 2, 4, 3),
     A("f32[4]", 1, 2, 4, 8) B("i32[4]", 0, -1, 0, 9) GIVES("scatter_add %a %b count=3", "f32[3]", 5, 0, 10),
+    A("f32[4]", 1, -2, 4, -8) B("i32[4]", 0, -1, 0, 9) GIVES("scatter_add %a %b count=3 mode=2", "f32[3]", 4, 0, 0),
 };
 
 static const char *const empty[] = {
