@@ -71,7 +71,7 @@ static sw_status check_signature(const sw_onnx_op *op, const sw_onnx_node *node)
                         op->required + op->optional);
     if (node->input_count < op->required)
         return sw_error(SW_INVALID, "has %d inputs, expected at least %d", node->input_count, op->required);
-    for (int i = 0; i < (is_variadic ? node->input_count : op->required); i++)
+    for (int i = 0; i < (is_variadic && !op->takes_any ? node->input_count : op->required); i++)
         if (!node->inputs[i][0])
             return sw_error(SW_INVALID, "input %d is left out, and the op needs it", i);
     return node->output_count > 0 ? SW_OK : sw_error(SW_INVALID, "has no outputs, expected at least 1");
@@ -86,56 +86,19 @@ static sw_status check_opset(const sw_onnx_op *op, int64_t opset) {
                     opset, since, until);
 }
 
-static sw_status define(sw_arena *arena, sw_map *defined, const char *name) {
-    if (sw_map_get_name(defined, name))
-        return sw_error(SW_INVALID, "'%s' is defined twice, and each value needs a name of its own", name);
-    sw_map_put_name(arena, defined, name, defined);
-    return SW_OK;
-}
-
-static sw_status check_node(sw_arena *arena, const sw_onnx_op *op, const sw_onnx_node *node,
-                            sw_map *defined) {
-    SW_TRY(check_signature(op, node));
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i][0] && !sw_map_get_name(defined, node->inputs[i]))
-            return sw_error(SW_INVALID,
-                            "reads '%s', which no input, initializer or earlier node defines; expected "
-                            "nodes in order and without cycles, so export the model again",
-                            node->inputs[i]);
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i][0])
-            SW_TRY(define(arena, defined, node->outputs[i]));
-    return SW_OK;
-}
-
-static sw_status check_graph(sw_arena *arena, const sw_onnx_model *model) {
-    const sw_onnx_document *document = &model->document;
-    sw_map defined = {0};
-    for (int i = 0; i < document->inputs.count; i++)
-        SW_TRY(define(arena, &defined, document->inputs.items[i].name));
-    for (int i = 0; i < document->initializers.count; i++)
-        SW_TRY(define(arena, &defined, document->initializers.items[i].name));
-    for (int i = 0; i < document->nodes.count; i++) {
-        const sw_onnx_node *node = &document->nodes.items[i];
-        SW_TRY(
-            sw_context(check_opset(model->ops[i], document->opset), "node '%s' (%s)", node->name, node->op));
-        SW_TRY(sw_context(check_node(arena, model->ops[i], node, &defined), "node '%s' (%s)", node->name,
-                          node->op));
-    }
-    for (int i = 0; i < document->outputs.count; i++)
-        if (!sw_map_get_name(&defined, document->outputs.items[i].name))
-            return sw_error(SW_INVALID, "no node makes the output '%s'; export the model again",
-                            document->outputs.items[i].name);
-    if (document->outputs.count == 0)
-        return sw_error(SW_INVALID, "the model has no outputs, expected at least 1");
-    return SW_OK;
+static sw_status check_node(const sw_onnx_op *op, const sw_onnx_node *node) {
+    bool is_custom = op != sw_onnx_op_named(node->op);
+    if (!is_custom)
+        SW_TRY(check_opset(op, node->opset));
+    return check_signature(op, node);
 }
 
 sw_status sw_onnx_check(sw_arena *arena, sw_onnx_model *model) {
     SW_TRY(find_ops(arena, model));
     SW_TRY(check_custom_ops_are_used(model));
-    sw_arena *scratch = sw_arena_create();
-    sw_status status = check_graph(scratch, model);
-    sw_arena_destroy(scratch);
-    return status;
+    for (int i = 0; i < model->document.nodes.count; i++) {
+        const sw_onnx_node *node = &model->document.nodes.items[i];
+        SW_TRY(sw_context(check_node(model->ops[i], node), "node '%s' (%s)", node->name, node->op));
+    }
+    return SW_OK;
 }

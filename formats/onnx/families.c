@@ -8,6 +8,7 @@ extern const sw_onnx_op sw_onnx_arithmetic_ops[];
 extern const sw_onnx_op sw_onnx_attention_ops[];
 extern const sw_onnx_op sw_onnx_blocks_ops[];
 extern const sw_onnx_op sw_onnx_constant_ops[];
+extern const sw_onnx_op sw_onnx_control_ops[];
 extern const sw_onnx_op sw_onnx_cumulative_ops[];
 extern const sw_onnx_op sw_onnx_einsum_ops[];
 extern const sw_onnx_op sw_onnx_function_ops[];
@@ -41,6 +42,7 @@ const sw_onnx_family sw_onnx_families[] = {
     {"Constants", sw_onnx_constant_ops},
     {"Views", sw_onnx_shape_ops},
     {"Lists", sw_onnx_list_ops},
+    {"Branches and loops", sw_onnx_control_ops},
     {"Indexing", sw_onnx_index_ops},
     {"Scatters", sw_onnx_scatter_ops},
     {"Selections", sw_onnx_selection_ops},

@@ -1,13 +1,20 @@
 #include "formats/onnx/fold.h"
 
+#include "base/map.h"
 #include "base/numbers.h"
 #include "graph/interpreter.h"
 
 #include <string.h>
 
 enum { TINY_ELEMENTS = 64 };
+// The interpreter's work, in elements. A node costs some whatever its size.
+enum { NODE_WORK = 32, MOST_OPTIONAL_WORK = 1 << 20, MOST_WORK = 1 << 27 };
 
-typedef SW_VEC(sw_feed) feeds;
+// The nodes that a value needs.
+typedef struct {
+    sw_nodes nodes;
+    int64_t work;
+} cone;
 
 static sw_dependence own_dependence(const sw_folder *folder, const sw_node *node) {
     if (!sw_is(node, SW_OP_INPUT))
@@ -46,33 +53,69 @@ static sw_status feed_input(const sw_folder *folder, sw_arena *scratch, const sw
                     folder->model->inputs.items[feed->index].name);
 }
 
-// Feeds only what the node needs, so that no other weight is loaded.
-static sw_status find_feeds(const sw_folder *folder, sw_arena *scratch, const sw_node *node, feeds *found) {
-    bool *needed = SW_NEW(scratch, bool, node->id + 1);
-    needed[node->id] = true;
-    for (int id = node->id; id >= 0; id--) {
-        const sw_node *next = folder->graph->nodes.items[id];
-        for (int i = 0; needed[id] && i < next->input_count; i++)
-            needed[next->inputs[i]->id] = true;
-        if (needed[id] && sw_is(next, SW_OP_INPUT)) {
-            sw_feed feed;
-            SW_TRY(feed_input(folder, scratch, next, &feed));
-            SW_PUSH(scratch, found, feed);
-        }
+static int64_t work_of(const sw_node *node) {
+    if (sw_is(node, SW_OP_CONSTANT) || sw_is(node, SW_OP_RESHAPE))
+        return NODE_WORK;
+    int64_t terms = node->op->op_class == SW_CLASS_REDUCE ? sw_shape_size(&node->inputs[0]->type.shape) : 0;
+    return NODE_WORK + sw_shape_size(&node->type.shape) + terms;
+}
+
+// Stops once the work exceeds `most`.
+static cone find_cone(sw_arena *scratch, sw_node *root, int64_t most) {
+    cone found = {0};
+    sw_map seen = {0};
+    SW_PUSH(scratch, &found.nodes, root);
+    for (int next = 0; next < found.nodes.count && found.work <= most; next++) {
+        const sw_node *node = found.nodes.items[next];
+        found.work += work_of(node);
+        for (sw_node **input = node->inputs; input < node->inputs + node->input_count; input++)
+            if (!sw_map_get(&seen, &(*input)->id, sizeof(int))) {
+                sw_map_put(scratch, &seen, &(*input)->id, sizeof(int), *input);
+                SW_PUSH(scratch, &found.nodes, *input);
+            }
     }
+    return found;
+}
+
+// Feeds only what the node needs, so that no other weight is loaded.
+static sw_status find_feeds(const sw_folder *folder, sw_arena *scratch, const cone *needed, sw_feed **feeds,
+                            int *count) {
+    *feeds = SW_NEW(scratch, sw_feed, needed->nodes.count);
+    for (int i = 0; i < needed->nodes.count; i++)
+        if (sw_is(needed->nodes.items[i], SW_OP_INPUT))
+            SW_TRY(feed_input(folder, scratch, needed->nodes.items[i], &(*feeds)[(*count)++]));
     return SW_OK;
 }
 
-static sw_status evaluate(sw_folder *folder, sw_arena *scratch, sw_node *node, sw_tensor *value) {
-    feeds found = {0};
-    if (sw_dependence_of(folder, node) != SW_FROM_CONSTANTS)
-        SW_TRY(find_feeds(folder, scratch, node, &found));
+// Leaves the value alone if that would take more work than `most`, or than the folder has left.
+static sw_status evaluate_in(sw_folder *folder, sw_arena *scratch, sw_node *node, int64_t most,
+                             sw_tensor *value) {
+    most = sw_min(most, MOST_WORK - folder->work);
+    cone needed = find_cone(scratch, node, most);
+    folder->work += needed.work > most ? (int64_t)needed.nodes.count * NODE_WORK : needed.work;
+    if (needed.work > most)
+        return SW_OK;
+    sw_feed *feeds;
+    int feed_count = 0;
+    SW_TRY(find_feeds(folder, scratch, &needed, &feeds, &feed_count));
     sw_tensor result;
-    SW_TRY(sw_evaluate(scratch, folder->graph, &node, 1, found.items, found.count, &result));
+    SW_TRY(sw_evaluate(scratch, folder->graph, &node, 1, feeds, feed_count, &result));
     SW_TRY(sw_tensor_create(folder->graph->arena, result.type, value));
     if (sw_type_bytes(&result.type) > 0)
         memcpy(value->data, result.data, sw_type_bytes(&result.type));
     return SW_OK;
+}
+
+static sw_status evaluate(sw_folder *folder, sw_node *node, int64_t most, sw_tensor *value) {
+    sw_arena *scratch = sw_arena_create();
+    *value = (sw_tensor){.type.shape.rank = -1};
+    sw_status status = evaluate_in(folder, scratch, node, most, value);
+    sw_arena_destroy(scratch);
+    return status;
+}
+
+static bool was_evaluated(const sw_tensor *value) {
+    return value->type.shape.rank >= 0;
 }
 
 sw_status sw_fold_value(sw_folder *folder, sw_node *node, sw_tensor *value) {
@@ -80,10 +123,13 @@ sw_status sw_fold_value(sw_folder *folder, sw_node *node, sw_tensor *value) {
         *value = (sw_tensor){node->type, (void *)node->attrs->data};
         return SW_OK;
     }
-    sw_arena *scratch = sw_arena_create();
-    sw_status status = evaluate(folder, scratch, node, value);
-    sw_arena_destroy(scratch);
-    return status;
+    SW_TRY(evaluate(folder, node, MOST_WORK, value));
+    if (was_evaluated(value))
+        return SW_OK;
+    return sw_error(SW_INVALID,
+                    "must be known at import, and the model's shapes and settings take more than %d "
+                    "elements of arithmetic; store it as a constant, and export the model again",
+                    MOST_WORK);
 }
 
 sw_status sw_fold_decision(sw_folder *folder, sw_node *node, sw_tensor *value) {
@@ -112,8 +158,8 @@ sw_status sw_fold(sw_folder *folder, sw_node **result) {
                       : sw_fill_integer(graph, node->type, base->attrs->integer);
     } else if (sw_shape_size(&node->type.shape) <= TINY_ELEMENTS && !sw_is(node, SW_OP_BROADCAST)) {
         sw_tensor value;
-        SW_TRY(sw_fold_value(folder, node, &value));
-        *result = sw_literal(graph, &value);
+        SW_TRY(evaluate(folder, node, MOST_OPTIONAL_WORK, &value));
+        *result = was_evaluated(&value) ? sw_literal(graph, &value) : node;
     }
     return sw_graph_take_error(graph);
 }

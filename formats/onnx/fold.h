@@ -17,6 +17,7 @@ typedef struct {
     const sw_model *model;
     const sw_model_request *request;
     sw_ints dependences; // by node id, as far as they were asked for
+    int64_t work;        // of the interpreter so far, which has a limit
 } sw_folder;
 
 sw_dependence sw_dependence_of(sw_folder *folder, const sw_node *node);

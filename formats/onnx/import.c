@@ -8,29 +8,43 @@
 
 #include <inttypes.h>
 
-typedef struct {
+enum { MAX_PRIMITIVES = 4 * SW_ONNX_MAX_NODES };
+enum { VALUES_PER_NODE = 16 }; // a node that handles more counts as several
+
+typedef struct sw_onnx_importer {
     const sw_onnx_model *model;
     sw_graph *graph;
     sw_arena *scratch;
     sw_folder folder;
     sw_map values; // by name: sw_onnx_value
     struct sw_onnx_statistics statistics;
+    int source;      // of the latest node
+    int repeated;    // sources that the later turns of loops have taken
+    int64_t lowered; // nodes
 } importer;
 
 static void bind(importer *self, const char *name, sw_onnx_value value) {
     sw_map_put_name(self->scratch, &self->values, name, sw_arena_copy(self->scratch, &value, sizeof value));
 }
 
-static sw_status look_up(const importer *self, const char *name, bool wants_sequence, sw_onnx_value *value) {
-    *value = *(const sw_onnx_value *)sw_map_get_name(&self->values, name);
-    if (!value->node && !value->sequence)
+static sw_status look_up(const importer *self, const char *name, sw_onnx_value *value) {
+    const sw_onnx_value *found = sw_map_get_name(&self->values, name);
+    if (!found || (!found->node && !found->sequence && !found->is_none))
         return sw_error(SW_INVALID,
                         "'%s' is an optional output that is not supported; export the model without using it",
                         name);
-    if (wants_sequence != (value->sequence != NULL))
-        return sw_error(SW_INVALID, "'%s' is a %s, expected a %s", name,
-                        wants_sequence ? "tensor" : "sequence", wants_sequence ? "sequence" : "tensor");
+    *value = *found;
     return SW_OK;
+}
+
+static sw_status check_kind(const char *name, sw_onnx_value value, bool wants_sequence) {
+    if (wants_sequence ? value.sequence != NULL : value.node != NULL)
+        return SW_OK;
+    return sw_error(SW_INVALID, "'%s' is %s, expected a %s", name,
+                    value.is_none ? "an empty optional"
+                    : value.node  ? "a tensor"
+                                  : "a sequence",
+                    wants_sequence ? "sequence" : "tensor");
 }
 
 static bool are_alike(sw_dtype a, sw_dtype b) {
@@ -107,33 +121,68 @@ static sw_status evaluate_setting(sw_onnx_call *call, int input) {
 }
 
 static sw_status gather_inputs(const importer *self, sw_onnx_call *call) {
+    const sw_onnx_op *op = call->op;
+    int room = (int)sw_max(call->node->input_count, SW_ONNX_MAX_OPERANDS);
+    sw_onnx_value *values = SW_NEW(self->scratch, sw_onnx_value, room);
+    call->values = values;
+    call->in = SW_NEW(self->scratch, sw_node *, room);
     for (int i = 0; i < call->node->input_count; i++) {
         const char *name = call->node->inputs[i];
         if (!name[0])
             continue;
-        sw_onnx_value value;
-        SW_TRY(look_up(self, name, i == 0 && call->op->takes_sequence, &value));
-        call->in[i] = value.node;
-        if (value.sequence)
-            call->sequence = value.sequence;
-        else if (sw_onnx_is_setting(call->op, i))
+        SW_TRY(look_up(self, name, &values[i]));
+        if (!op->takes_any)
+            SW_TRY(check_kind(name, values[i], i == 0 && op->takes_sequence));
+        call->in[i] = values[i].node;
+        if (sw_onnx_is_setting(op, i))
             SW_TRY(sw_context(evaluate_setting(call, i), "its input '%s'", name));
     }
     return SW_OK;
 }
 
+static sw_status count_node(importer *self, int64_t values) {
+    self->lowered += 1 + values / VALUES_PER_NODE;
+    if (self->graph->nodes.count > MAX_PRIMITIVES)
+        return sw_error(SW_INVALID, "the model needs more than %d primitive ops, expected fewer",
+                        MAX_PRIMITIVES);
+    return self->lowered > SW_ONNX_MAX_NODES ? sw_onnx_too_many_nodes() : SW_OK;
+}
+
+static sw_status bind_outputs(importer *self, sw_onnx_call *call) {
+    const sw_onnx_node *node = call->node;
+    int64_t values = node->input_count + node->output_count;
+    for (int i = 0; i < node->output_count; i++) {
+        sw_onnx_value value = call->out[i] ? (sw_onnx_value){.node = call->out[i]} : call->results[i];
+        if (value.node)
+            SW_TRY(sw_fold(&self->folder, &value.node));
+        if (node->outputs[i][0])
+            bind(self, node->outputs[i], value);
+        values += value.sequence ? value.sequence->count / VALUES_PER_NODE : 0;
+    }
+    return count_node(self, values);
+}
+
+// A node's source follows from its place in the document, whichever branches are taken, and rises through
+// the turns of a loop. So each has a layer of the pipeline, and a dropout mask, of its own.
+static sw_origin next_origin(importer *self, int index) {
+    self->repeated = (int)sw_max(self->repeated, self->source - index);
+    self->source = index + 1 + self->repeated;
+    return (sw_origin){.source = self->source, .name = self->model->document.nodes.items[index].name};
+}
+
 static sw_status import_node(importer *self, int index) {
     const sw_onnx_node *node = &self->model->document.nodes.items[index];
-    self->graph->origin = (sw_origin){.source = index + 1, .name = node->name};
+    self->graph->origin = next_origin(self, index);
     sw_onnx_call call = {
         .node = node,
         .op = self->model->ops[index],
-        .opset = self->model->document.opset,
+        .opset = node->opset,
         .is_from_pytorch = self->model->document.is_from_pytorch,
         .graph = self->graph,
         .folder = &self->folder,
-        .in = SW_NEW(self->scratch, sw_node *, sw_max(node->input_count, SW_ONNX_MAX_OPERANDS)),
         .out = SW_NEW(self->scratch, sw_node *, node->output_count),
+        .results = SW_NEW(self->scratch, sw_onnx_value, node->output_count),
+        .importer = self,
         .statistics = &self->statistics,
     };
     SW_TRY(gather_inputs(self, &call));
@@ -141,12 +190,26 @@ static sw_status import_node(importer *self, int index) {
     if (!status)
         call.out[0] = sw_onnx_restore_gradient(self->graph, node, call.in, call.out[0]);
     SW_TRY(sw_first_failure(sw_graph_take_error(self->graph), status));
-    for (int i = 0; i < node->output_count; i++) {
-        if (call.out[i])
-            SW_TRY(sw_fold(&self->folder, &call.out[i]));
-        if (node->outputs[i][0])
-            bind(self, node->outputs[i], (sw_onnx_value){call.out[i], i == 0 ? call.out_sequence : NULL});
-    }
+    return bind_outputs(self, &call);
+}
+
+static sw_status import_nodes(importer *self, int first, int end) {
+    const sw_onnx_node *nodes = self->model->document.nodes.items;
+    for (int i = first; i < end; i = nodes[i].end)
+        SW_TRY(sw_context(import_node(self, i), "node '%s' (%s)", nodes[i].name, nodes[i].op));
+    return SW_OK;
+}
+
+sw_status sw_onnx_run_body(sw_onnx_call *call, const sw_onnx_body *body, const sw_onnx_value *inputs,
+                           sw_onnx_value *outputs) {
+    importer *self = call->importer;
+    SW_TRY(count_node(self, body->input_count + body->output_count));
+    for (int i = 0; i < body->input_count; i++)
+        bind(self, body->inputs[i], inputs[i]);
+    SW_TRY(import_nodes(self, body->first, body->end));
+    self->graph->origin.name = call->node->name;
+    for (int i = 0; i < body->output_count; i++)
+        SW_TRY(look_up(self, body->outputs[i], &outputs[i]));
     return SW_OK;
 }
 
@@ -154,9 +217,11 @@ static sw_status export_outputs(const importer *self, sw_forward *forward) {
     const sw_model *model = &self->model->model;
     sw_graph *graph = self->graph;
     for (int i = 0; i < model->outputs.count; i++) {
-        sw_onnx_value value;
-        SW_TRY(look_up(self, model->outputs.items[i].name, false, &value));
-        sw_graph_add_output(graph, model->outputs.items[i].name, value.node);
+        const char *name = model->outputs.items[i].name;
+        sw_onnx_value value = {0};
+        SW_TRY(look_up(self, name, &value));
+        SW_TRY(check_kind(name, value, false));
+        sw_graph_add_output(graph, name, value.node);
     }
     for (int i = 0; i < self->statistics.list.count; i++) {
         const sw_onnx_statistic *statistic = &self->statistics.list.items[i];
@@ -168,13 +233,9 @@ static sw_status export_outputs(const importer *self, sw_forward *forward) {
 }
 
 static sw_status import_graph(importer *self, sw_forward *forward) {
-    const sw_onnx_document *document = &self->model->document;
     SW_TRY(import_inputs(self));
     SW_TRY(import_initializers(self));
-    for (int i = 0; i < document->nodes.count; i++) {
-        const sw_onnx_node *node = &document->nodes.items[i];
-        SW_TRY(sw_context(import_node(self, i), "node '%s' (%s)", node->name, node->op));
-    }
+    SW_TRY(import_nodes(self, 0, self->model->document.nodes.count));
     SW_TRY(export_outputs(self, forward));
     sw_graph_prune(self->graph);
     return SW_OK;

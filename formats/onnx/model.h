@@ -14,7 +14,7 @@ typedef struct {
     sw_ints initializer_of; // by weight
 } sw_onnx_model;
 
-// Finds each node's op, and checks its attributes, its counts and that its inputs exist.
+// Finds each node's op, and checks its opset, its attributes and its counts.
 SW_NODISCARD sw_status sw_onnx_check(sw_arena *arena, sw_onnx_model *model);
 
 // Decides which initializers are parameters, buffers and constants, and lists the model's weights.

@@ -23,7 +23,7 @@ sw_status sw_onnx_open_with(sw_arena *arena, const char *path, sw_custom_ops ops
     model->model =
         (sw_model){.name = sw_arena_string(arena, path), .build = sw_onnx_import, .load_weight = load_weight};
     const sw_onnx_document *document = &model->document;
-    SW_TRY(sw_onnx_read(arena, path, &model->document));
+    SW_TRY(sw_onnx_read(arena, path, &ops, &model->document));
     SW_TRY(sw_context(sw_onnx_check(arena, model), "%s", path));
     for (int i = 0; i < document->inputs.count; i++)
         SW_PUSH(arena, &model->model.inputs, document->inputs.items[i]);

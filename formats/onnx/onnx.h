@@ -1,4 +1,4 @@
-// ONNX files as models. docs/models.md lists the ops and says which weights train.
+// ONNX files as models. docs/ops.md lists the ops, and docs/models.md says which weights train.
 #pragma once
 
 #include "graph/custom.h"
@@ -9,7 +9,7 @@
 //
 // Every float is f32, in the model's inputs and in its graphs; its output ports keep the file's types. A
 // request may give an input in another width of its kind, float or integer; the graph then casts it.
-// origin.source is the ONNX node's index + 1.
+// origin.source counts the ONNX nodes from 1: a function's at each call, and a loop's in each turn.
 SW_NODISCARD sw_status sw_onnx_open(sw_arena *arena, const char *path, sw_model **model);
 
 // The same, where the custom ops come before ONNX's own. Each must be some node's. They outlive the model.

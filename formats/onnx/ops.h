@@ -6,10 +6,12 @@
 
 typedef struct sw_onnx_op sw_onnx_op;
 
-// A tensor, or a sequence of them, which exists only during the import.
+// A tensor, or what exists only during the import: a sequence of them, or an optional that is empty. An
+// optional that is not is its element.
 typedef struct {
     sw_node *node;
     const sw_nodes *sequence;
+    bool is_none;
 } sw_onnx_value;
 
 enum { SW_ONNX_MAX_OPERANDS = 9 };    // of an op with a fixed number of inputs
@@ -25,10 +27,11 @@ typedef struct {
     sw_graph *graph;
     sw_folder *folder;
     sw_node **in;                             // NULL where left out; at least SW_ONNX_MAX_OPERANDS entries
-    const sw_nodes *sequence;                 // stands for in[0] if the op takes one
+    const sw_onnx_value *values;              // the same, also of those that are no tensors
     sw_tensor settings[SW_ONNX_MAX_OPERANDS]; // the values of those inputs that are settings
     sw_node **out; // an entry for each of the node's outputs; one left NULL is an error if it is read
-    sw_nodes *out_sequence; // stands for out[0]
+    sw_onnx_value *results; // each stands for its entry of `out`, if that is left NULL
+    struct sw_onnx_importer *importer;
     struct sw_onnx_statistics *statistics;
 } sw_onnx_call;
 
@@ -52,7 +55,8 @@ struct sw_onnx_op {
     uint32_t settings;      // bit i: input i is no operand but a constant, such as a shape
     sw_opcode code;         // for a lowering that serves several rows
     sw_node *(*function)(sw_graph *graph, sw_node *x); // likewise
-    bool takes_sequence;
+    bool takes_sequence;                               // as its first input
+    bool takes_any;                                    // kind of value, as every input
     int since, until;   // the opsets that define the op as `lower` does; 0 for 11, and for the newest
     const char *limits; // for docs/ops.md: where it falls short of ONNX's definition, in Markdown
 };
@@ -73,6 +77,10 @@ typedef struct {
 extern const sw_onnx_family sw_onnx_families[]; // ends with one that has no title
 
 const sw_onnx_op *sw_onnx_op_named(const char *name); // NULL if there is none
+
+// Lowers the body's nodes. There is a value for each of its inputs, and room for each of its outputs.
+SW_NODISCARD sw_status sw_onnx_run_body(sw_onnx_call *call, const sw_onnx_body *body,
+                                        const sw_onnx_value *inputs, sw_onnx_value *outputs);
 
 // Makes `node` the first output.
 static inline sw_status sw_onnx_yield(sw_onnx_call *call, sw_node *node) {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 static sw_status lower_identity(sw_onnx_call *call) {
+    call->results[0] = call->values[0];
     return sw_onnx_yield(call, call->in[0]);
 }
 
@@ -90,7 +91,7 @@ static sw_status lower_clip(sw_onnx_call *call) {
 }
 
 const sw_onnx_op sw_onnx_arithmetic_ops[] = {
-    {"Identity", lower_identity, .required = 1, .since = 1},
+    {"Identity", lower_identity, 1, .takes_any = true, .since = 1},
     {"Cast", lower_cast, 1, .attributes = "to:int saturate:int round_mode:string", .since = 6,
      .limits = "Every float [is f32](#types)."},
     {"CastLike", lower_cast_like, 2, .attributes = "saturate:int round_mode:string"},

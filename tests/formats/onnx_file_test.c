@@ -188,9 +188,9 @@ static void a_merged_statistic_cannot_be_updated(void **state) {
 
 static void unsupported_ops_are_listed_together(void **state) {
     onnx_file file = onnx_begin(*state, any);
-    onnx_nodes(&file, "Det x > a; Relu a > b; NonZero b > c; Det c > y");
+    onnx_nodes(&file, "Wobble x > a; Relu a > b; ImageDecoder b > c; Wobble c > y");
     assert_fails(try_open(&file), SW_INVALID,
-                 "model.onnx: unsupported ops Det (node 'a'), NonZero (node 'c');", "docs/ops.md");
+                 "model.onnx: unsupported ops Wobble (node 'a'), ImageDecoder (node 'c');", "docs/ops.md");
 }
 
 static void malformed_graphs_are_refused_at_open(void **state) {
