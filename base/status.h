@@ -10,8 +10,9 @@
 
 // The values are the program's exit statuses.
 typedef enum {
-    SW_FAILED = 1,  // went wrong while running
-    SW_INVALID = 2, // a bad command, job, model or data
+    SW_FAILED = 1,   // went wrong while running
+    SW_INVALID = 2,  // a bad command, job, model or data
+    SW_STOPPED = 75, // on request, with a checkpoint written
 } sw_code;
 
 typedef struct sw_failure *sw_status;

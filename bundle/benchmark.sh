@@ -34,7 +34,8 @@ keep_time() {
 train_builtin() {
     echo "{model: {builtin: {name: $1, ${sizes[$1]}}}, data: {synthetic: true}, loss: cross_entropy," \
         "optimizer: {name: adamw, lr: 1e-4}, train: {batch: $batch, precision: bf16}}" | tee job.yaml
-    limited "$swingle" train job.yaml output.dir=run "devices.use=[$2]" "${@:3}" || return
+    limited "$swingle" train job.yaml output.dir=run output.resume=false output.final_checkpoint=false \
+        "devices.use=[$2]" "${@:3}" || return
     rm run/weights.safetensors
 }
 

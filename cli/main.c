@@ -1,19 +1,18 @@
 #include "cli/command.h"
 #include "cli/process.h"
+#include "cli/signals.h"
 
 #include <signal.h>
 #include <stdio.h>
 
 // Collective.
-static sw_status run(sw_arena *arena, const sw_group *world, char *const *words) {
-    sw_arguments arguments;
-    SW_TRY(sw_agree(world, sw_parse_arguments(arena, words, &arguments)));
-    if (!arguments.help && !arguments.version)
-        return arguments.command->run(arena, world, &arguments);
+static sw_status run(sw_arena *arena, const sw_group *world, const sw_arguments *arguments) {
+    if (!arguments->help && !arguments->version)
+        return arguments->command->run(arena, world, arguments);
     if (sw_group_rank(world) != 0)
         return SW_OK;
-    if (arguments.help)
-        sw_print_help(arena, arguments.command);
+    if (arguments->help)
+        sw_print_help(arena, arguments->command);
     else
         puts("swingle " SW_VERSION);
     return SW_OK;
@@ -24,9 +23,14 @@ int main(int argc, char **argv) {
     (void)signal(SIGXFSZ, SIG_IGN); // a file past its limit becomes a failure with a message
     sw_arena *arena = sw_arena_create();
     sw_group *world = NULL;
+    sw_arguments arguments;
+    sw_status parsed = sw_parse_arguments(arena, argv + (argc > 0), &arguments);
+    if (arguments.command == &sw_train_command) // before MPI, which may take long to start
+        sw_catch_stop_signals();
     sw_status status = sw_comm_start(&world);
+    status = status ? sw_first_failure(status, parsed) : sw_agree(world, parsed);
     if (!status)
-        status = run(arena, world, argv + (argc > 0));
+        status = run(arena, world, &arguments);
     if (status && (!world || sw_group_rank(world) == 0))
         sw_print_message("", sw_status_message(status));
     int code = status ? (int)sw_status_code(status) : 0;

@@ -47,6 +47,7 @@ static void on_begin(void *context, const sw_run_outline *outline) {
     const sw_task *task = outline->task;
     progress->folder = sw_printable(progress->arena, task->job->output.dir);
     progress->total_steps = sw_data_total_steps(task->data);
+    progress->resumed = outline->resumed;
     progress->began = progress->shown_at = sw_now();
     int ranks = outline->plan->workers, threads = 0;
     for (int rank = 0; rank < outline->plan->ranks; rank++)
@@ -66,7 +67,8 @@ static int step_digits(const sw_progress *progress) {
 
 // The loss and the throughput are means over the steps since the last line, which steadies them.
 static const char *status_text(sw_arena *arena, const sw_progress *progress, int64_t step, double now) {
-    double left = (now - progress->began) / (double)step * (double)(progress->total_steps - step);
+    double left =
+        (now - progress->began) / (double)(step - progress->resumed) * (double)(progress->total_steps - step);
     return sw_arena_format(arena, "step %*" PRId64 "/%" PRId64 "  loss %-#7.4g  %6.*f samples/s  %s left",
                            step_digits(progress), step, progress->total_steps,
                            progress->loss_sum / (double)progress->steps,
@@ -92,7 +94,7 @@ static void draw_bar(sw_progress *progress, int64_t step, const char *status) {
 }
 
 static bool is_due(const sw_progress *progress, const sw_step_record *record, double now) {
-    if (record->step == 1 || record->step == progress->total_steps)
+    if (record->step == progress->resumed + 1 || record->step == progress->total_steps)
         return true;
     if (progress->columns)
         return record->evaluation || now - progress->shown_at >= redraw_seconds;

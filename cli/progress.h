@@ -8,7 +8,7 @@ typedef struct {
     int columns; // of the terminal; 0 for plain lines
     bool bar_is_shown;
     const char *folder;
-    int64_t total_steps;
+    int64_t total_steps, resumed;
     double began;
     double shown_at; // when the last bar or line was printed
     // Since then.

@@ -2,6 +2,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "comm/internal.h"
+#include "comm/messages.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -66,6 +67,27 @@ sw_status sw_agree(const sw_group *group, sw_status status) {
     sw_arena_destroy(arena);
     sw_status_free(status);
     return agreed;
+}
+
+// Collective. Rank 0's `status`, which it leaves alone.
+static sw_status copy_verdict(sw_arena *arena, const sw_group *group, sw_status status) {
+    int code = status ? (int)sw_status_code(status) : 0;
+    const char *text = sw_status_message(status);
+    void *message = NULL;
+    SW_TRY(sw_sleeping_barrier(group));
+    SW_TRY(sw_group_broadcast(group, 0, &code, sizeof code));
+    if (!code)
+        return SW_OK;
+    SW_TRY(sw_group_copy_from(arena, group, 0, text, strlen(text) + 1, &message));
+    return sw_error(code, "%s", (const char *)message);
+}
+
+sw_status sw_share_verdict(const sw_group *group, sw_status status) {
+    sw_arena *arena = sw_arena_create();
+    sw_status verdict = copy_verdict(arena, group, status);
+    sw_arena_destroy(arena);
+    sw_status_free(status);
+    return verdict;
 }
 
 // Whether one of the ranks below `end` has said that it aborts.

@@ -15,7 +15,10 @@
 // MPI counts are ints, and its transports are not all safe near 2^31 bytes.
 enum { LARGEST_PIECE_BYTES = 1 << 30 };
 
-sw_status sw_mpi_status(int result, const char *function) {
+atomic_ulong sw_mpi_crossings;
+
+sw_status sw_mpi_leave(int result, const char *function) {
+    sw_mpi_cross();
     if (result == MPI_SUCCESS)
         return SW_OK;
     char reason[MPI_MAX_ERROR_STRING] = "";

@@ -47,6 +47,9 @@ void sw_group_set_piece_bytes(sw_group *group, size_t bytes);
 // rank 0 to print. Unless all ranks have that very message, it names the rank and its host. A rank that
 // comes early sleeps, so this is also where idle ranks wait for the end of a job.
 SW_NODISCARD sw_status sw_agree(const sw_group *group, sw_status status);
+// Collective, and sleeps likewise. Takes `status`. Rank 0 judges for all, so its failure is every rank's and
+// names no host.
+SW_NODISCARD sw_status sw_share_verdict(const sw_group *group, sw_status status);
 
 // Collective.
 SW_NODISCARD sw_status sw_group_broadcast(const sw_group *group, int root, void *data, size_t bytes);

@@ -65,6 +65,14 @@ sw_status sw_receive(const sw_group *group, int peer, void *data, size_t bytes) 
     return carry_whole(group, false, peer, data, bytes);
 }
 
+sw_status sw_find_sender(const sw_group *group, int *sender) {
+    int found = false;
+    MPI_Status about;
+    SW_TRY(SW_MPI(MPI_Iprobe, MPI_ANY_SOURCE, 0, group->comm, &found, &about));
+    *sender = found ? about.MPI_SOURCE : -1;
+    return SW_OK;
+}
+
 sw_status sw_group_copy_from(sw_arena *arena, const sw_group *world, int root, const void *data, size_t bytes,
                              void **copy) {
     SW_TRY(sw_group_broadcast(world, root, &bytes, sizeof bytes));

@@ -20,6 +20,8 @@ SW_NODISCARD sw_status sw_transfer_test(sw_transfer *transfer, bool *done);
 // A whole message. The receiver sleeps through most of a long wait.
 SW_NODISCARD sw_status sw_send(const sw_group *group, int peer, const void *data, size_t bytes);
 SW_NODISCARD sw_status sw_receive(const sw_group *group, int peer, void *data, size_t bytes);
+// A rank whose whole message has arrived and is not yet received, or -1. It does not wait.
+SW_NODISCARD sw_status sw_find_sender(const sw_group *group, int *sender);
 
 // Collective. Others pass anything for the root's `data` and `bytes`. The copy lives in the arena.
 SW_NODISCARD sw_status sw_group_copy_from(sw_arena *arena, const sw_group *world, int root, const void *data,

@@ -3,6 +3,7 @@
 #include "formats/safetensors.h"
 
 #include "base/map.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "formats/tree.h"
 
@@ -168,7 +169,7 @@ static sw_tree *describe_tensor(sw_arena *arena, const sw_named_tensor *named, i
     return node;
 }
 
-static sw_status format_header(sw_arena *arena, const sw_named_tensor *tensors, int count, sw_bytes *bytes) {
+sw_status sw_safetensors_header(sw_arena *arena, const sw_named_tensor *tensors, int count, sw_bytes *bytes) {
     sw_tree *header = sw_tree_map(arena);
     sw_map names = {0};
     sw_map_put_name(arena, &names, metadata_key, header);
@@ -183,16 +184,17 @@ static sw_status format_header(sw_arena *arena, const sw_named_tensor *tensors, 
     }
     const char *json = NULL;
     SW_TRY(sw_json_format(arena, header, SW_JSON_ONE_LINE, &json));
+    size_t unpadded = strlen(json) - 1;                                       // without the newline
+    uint64_t length = (uint64_t)sw_round_up((int64_t)unpadded, LENGTH_BYTES); // so that the data is aligned
     sw_text padded = sw_text_in(arena);
-    sw_text_add_bytes(&padded, json, strlen(json) - 1); // without the newline
-    while (padded.length % LENGTH_BYTES)                // so that the data is aligned
-        sw_text_add(&padded, " ");
+    sw_text_add_bytes(&padded, &length, sizeof length);
+    sw_text_add_bytes(&padded, json, unpadded);
+    sw_text_add(&padded, "%*s", (int)(length - unpadded), "");
     *bytes = (sw_bytes){(const unsigned char *)padded.chars, padded.length};
     return SW_OK;
 }
 
 typedef struct {
-    uint64_t length;
     sw_bytes header;
     const sw_named_tensor *tensors;
     sw_tensor_source *source; // NULL if the tensors have their data
@@ -201,13 +203,13 @@ typedef struct {
 
 static sw_status next_part(void *context, int index, sw_bytes *part) {
     const contents *c = context;
-    *part = index ? c->header : (sw_bytes){(const unsigned char *)&c->length, sizeof c->length};
-    if (index < 2)
+    *part = c->header;
+    if (!index)
         return SW_OK;
-    const sw_tensor *tensor = &c->tensors[index - 2].tensor;
+    const sw_tensor *tensor = &c->tensors[index - 1].tensor;
     const void *data = tensor->data;
     if (c->source)
-        SW_TRY(c->source(c->context, index - 2, &data));
+        SW_TRY(c->source(c->context, index - 1, &data));
     *part = (sw_bytes){data, sw_type_bytes(&tensor->type)};
     return SW_OK;
 }
@@ -216,10 +218,9 @@ sw_status sw_safetensors_write_from(const char *path, const sw_named_tensor *ten
                                     sw_tensor_source *source, void *context) {
     sw_arena *arena = sw_arena_create();
     contents c = {.tensors = tensors, .source = source, .context = context};
-    sw_status status = sw_context(format_header(arena, tensors, count, &c.header), "%s", path);
-    c.length = c.header.size;
+    sw_status status = sw_context(sw_safetensors_header(arena, tensors, count, &c.header), "%s", path);
     if (!status)
-        status = sw_write_file_from(path, next_part, &c, count + 2);
+        status = sw_write_file_from(path, next_part, &c, count + 1);
     sw_arena_destroy(arena);
     return status;
 }

@@ -28,6 +28,10 @@ typedef sw_status sw_tensor_source(void *context, int index, const void **data);
 SW_NODISCARD sw_status sw_safetensors_write_from(const char *path, const sw_named_tensor *tensors, int count,
                                                  sw_tensor_source *source, void *context);
 
+// All of such a file that comes before the tensors' data.
+SW_NODISCARD sw_status sw_safetensors_header(sw_arena *arena, const sw_named_tensor *tensors, int count,
+                                             sw_bytes *bytes);
+
 // NULL when there is none of that name.
 const sw_tensor *sw_find_tensor(const sw_named_tensors *tensors, const char *name);
 // For messages: "a, b, c", cut short when there are many.

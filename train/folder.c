@@ -1,18 +1,40 @@
 #include "train/folder.h"
 
 #include "formats/file.h"
+#include "train/checkpoint/shelf.h"
+#include "train/folder_lock.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static const char *const file_names[SW_FILE_COUNT] = {
-    [SW_FILE_SUMMARY] = "summary.json", [SW_FILE_WEIGHTS] = "weights.safetensors",
-    [SW_FILE_PROFILE] = "profile.txt",  [SW_FILE_METRICS] = "metrics.jsonl",
-    [SW_FILE_PLAN] = "plan.json",       [SW_FILE_JOB] = "job.yaml",
-    [SW_FILE_DUMPS] = "graph_kernel",
+// What becomes of a file when its run resumes.
+typedef enum {
+    RESULT,  // moves away
+    RECORD,  // moves away with a finished run's results, and is otherwise replaced
+    RUNNING, // stays, and its writer goes on with it
+} file_kind;
+
+static const struct {
+    const char *name;
+    file_kind kind;
+} files[SW_FILE_COUNT] = {
+    [SW_FILE_SUMMARY] = {"summary.json", RESULT},
+    [SW_FILE_WEIGHTS] = {"weights.safetensors", RESULT},
+    [SW_FILE_PROFILE] = {"profile.txt", RESULT},
+    [SW_FILE_DUMPS] = {"graph_kernel", RESULT},
+    [SW_FILE_CHECKPOINTS] = {"checkpoints", RUNNING},
+    [SW_FILE_REPORT] = {"report.html", RUNNING},
+    [SW_FILE_TRACE] = {"trace.json", RUNNING},
+    [SW_FILE_EVENTS] = {"events.out.tfevents.swingle", RUNNING},
+    [SW_FILE_METRICS] = {"metrics.jsonl", RUNNING},
+    [SW_FILE_PREPROCESSING] = {"preprocessing.json", RECORD},
+    [SW_FILE_PLAN] = {"plan.json", RECORD},
+    [SW_FILE_JOB] = {"job.yaml", RECORD},
 };
 static const char spare_job_name[] = "job.resolved.yaml";
 // Tells a resolved job from one that a user wrote.
@@ -48,7 +70,7 @@ static bool is_resolved_job(sw_arena *arena, const char *path) {
 
 static sw_status choose_paths(sw_arena *arena, const sw_job *job, sw_folder *folder) {
     for (int i = 0; i < SW_FILE_COUNT; i++)
-        folder->paths[i] = sw_path_join(arena, job->output.dir, file_names[i]);
+        folder->paths[i] = sw_run_file_path(arena, job, i);
     const char *usual = folder->paths[SW_FILE_JOB];
     if (exists(usual) && (is_input(usual, job) || !is_resolved_job(arena, usual))) {
         folder->paths[SW_FILE_JOB] = sw_path_join(arena, job->output.dir, spare_job_name);
@@ -67,28 +89,44 @@ static sw_status cannot_write(sw_code code, const char *path) {
                     strerror(errno));
 }
 
-static sw_status make_archive(sw_arena *arena, const char *directory, const char **archive) {
-    int number = 0;
-    do
-        *archive = sw_arena_format(arena, "%s/earlier/%d", directory, ++number);
-    while (exists(*archive));
-    return sw_make_directories(*archive);
+// A folder of that name with none of our checkpoints is the user's.
+static bool has_checkpoints(sw_arena *arena, const char *shelf) {
+    sw_steps steps;
+    sw_status_free(sw_list_checkpoints(arena, shelf, &steps));
+    return steps.count;
 }
 
-static sw_status move_earlier_run(sw_arena *arena, const sw_job *job, sw_folder *folder) {
-    const char *spare = sw_path_join(arena, job->output.dir, spare_job_name), *archive = NULL;
-    for (int i = 0; i <= SW_FILE_COUNT; i++) {
-        const char *path = i < SW_FILE_COUNT ? folder->paths[i] : spare;
-        if (!exists(path) || is_input(path, job))
-            continue;
-        if (!archive)
-            SW_TRY(make_archive(arena, job->output.dir, &archive));
-        if (rename(path, sw_path_join(arena, archive, basename(path))))
-            return cannot_write(SW_INVALID, archive);
-    }
+static bool moves_away(sw_arena *arena, const sw_folder *folder, int file, bool resumes, bool was_finished) {
+    if (resumes)
+        return files[file].kind == RESULT || (files[file].kind == RECORD && was_finished);
+    return file != SW_FILE_CHECKPOINTS || has_checkpoints(arena, folder->paths[file]);
+}
+
+// The weights that the job starts from also stay, since it needs them to resume. Its own will replace them.
+static sw_status move_away(sw_arena *arena, const sw_job *job, const char *path, bool resumes,
+                           const char **archive) {
+    bool stays = sw_same_file(path, job->model.weights);
+    if (!exists(path) || is_input(path, job) || (stays && resumes))
+        return SW_OK;
+    if (!*archive)
+        SW_TRY(sw_make_archive(arena, job->output.dir, archive));
+    const char *moved = sw_path_join(arena, *archive, basename(path));
+    return (stays ? link : rename)(path, moved) ? cannot_write(SW_INVALID, *archive) : SW_OK;
+}
+
+static sw_status move_earlier_run(sw_arena *arena, const sw_job *job, bool resumes, sw_folder *folder) {
+    const char *archive = NULL;
+    bool was_finished = exists(folder->paths[SW_FILE_SUMMARY]);
+    for (int i = 0; i < SW_FILE_COUNT; i++)
+        if (moves_away(arena, folder, i, resumes, was_finished))
+            SW_TRY(move_away(arena, job, folder->paths[i], resumes, &archive));
+    if (moves_away(arena, folder, SW_FILE_JOB, resumes, was_finished))
+        SW_TRY(
+            move_away(arena, job, sw_path_join(arena, job->output.dir, spare_job_name), resumes, &archive));
     if (archive)
         SW_PUSH(arena, &folder->notices,
-                sw_arena_format(arena, "moved an earlier run's files to %s", archive));
+                sw_arena_format(arena, "moved %s to %s",
+                                resumes ? "the results so far" : "an earlier run's files", archive));
     return SW_OK;
 }
 
@@ -96,25 +134,74 @@ static void close_file(void *file) {
     (void)fclose(file); // each line was flushed and checked
 }
 
-static sw_status open_folder(sw_arena *arena, const sw_job *job, sw_folder *folder) {
+// NAN if the line has no such key.
+static double number_in(const char *line, const char *quoted_key) {
+    const char *key = strstr(line, quoted_key);
+    return key ? strtod(key + strlen(quoted_key), NULL) : NAN;
+}
+
+// Drops the lines after step `resumed`, which the run takes again, and one that a kill has torn.
+static bool cut_metrics(sw_folder *folder, int64_t resumed) {
+    char *line = NULL;
+    size_t capacity = 0;
+    off_t end = 0;
+    for (ssize_t length; (length = getline(&line, &capacity, folder->metrics)) > 0;) {
+        double step = number_in(line, "\"step\":");
+        if (line[length - 1] != '\n' || step > (double)resumed)
+            break;
+        end += length;
+        folder->resumed_seconds = fmax(0, number_in(line, "\"step_ms\":") / 1e3);
+    }
+    free(line);
+    return !ferror(folder->metrics) && !ftruncate(fileno(folder->metrics), end) &&
+           !fseeko(folder->metrics, 0, SEEK_END);
+}
+
+static sw_status lock(sw_arena *arena, const sw_job *job, sw_folder *folder) {
+    const char *notice = NULL;
+    if (!folder->is_locked)
+        SW_TRY(sw_lock_folder(arena, job->output.dir, &notice));
+    folder->is_locked = true;
+    if (notice)
+        SW_PUSH(arena, &folder->notices, notice);
+    return SW_OK;
+}
+
+static sw_status open_folder(sw_arena *arena, const sw_job *job, int64_t resumed, sw_folder *folder) {
     const char *yaml = NULL;
     SW_TRY(sw_job_format(arena, job, &yaml));
     SW_TRY(sw_make_directories(job->output.dir));
-    SW_TRY(choose_paths(arena, job, folder));
-    SW_TRY(move_earlier_run(arena, job, folder));
-    folder->metrics = fopen(folder->paths[SW_FILE_METRICS], "wxe");
+    SW_TRY(lock(arena, job, folder));
+    SW_TRY(move_earlier_run(arena, job, resumed > 0, folder));
+    folder->metrics = fopen(folder->paths[SW_FILE_METRICS], resumed ? "a+e" : "wxe");
     if (!folder->metrics)
         return cannot_write(SW_INVALID, job->output.dir);
     sw_arena_defer(arena, close_file, folder->metrics);
+    if (resumed && !cut_metrics(folder, resumed))
+        return cannot_write(SW_INVALID, folder->paths[SW_FILE_METRICS]);
     return sw_write_text(folder->paths[SW_FILE_JOB], sw_arena_format(arena, "%s%s", job_heading, yaml));
 }
 
-sw_status sw_folder_open(sw_arena *arena, const sw_job *job, sw_folder *folder) {
-    *folder = (sw_folder){0};
-    sw_status status = open_folder(arena, job, folder);
+// Takes `status`.
+static sw_status blame_the_key(const sw_job *job, sw_status status) {
     sw_status invalid = status ? sw_job_error(job, "output.dir", "%s", sw_status_message(status)) : SW_OK;
     sw_status_free(status);
     return invalid;
+}
+
+const char *sw_run_file_path(sw_arena *arena, const sw_job *job, sw_run_file file) {
+    return sw_path_join(arena, job->output.dir, files[file].name);
+}
+
+sw_status sw_folder_prepare(sw_arena *arena, const sw_job *job, sw_folder *folder) {
+    *folder = (sw_folder){0};
+    if (exists(sw_path_join(arena, job->output.dir, ".")))
+        SW_TRY(blame_the_key(job, lock(arena, job, folder)));
+    return blame_the_key(job, choose_paths(arena, job, folder));
+}
+
+sw_status sw_folder_open(sw_arena *arena, const sw_job *job, int64_t resumed, sw_folder *folder) {
+    return blame_the_key(job, open_folder(arena, job, resumed, folder));
 }
 
 // Nine digits give an f32 back exactly. JSON has no NaN.
@@ -137,4 +224,9 @@ sw_status sw_folder_log(const sw_folder *folder, const sw_step_record *record) {
     if (fputs("}\n", file) < 0 || fflush(file))
         return cannot_write(SW_FAILED, folder->paths[SW_FILE_METRICS]);
     return SW_OK;
+}
+
+sw_status sw_folder_sync(const sw_folder *folder) {
+    return fdatasync(fileno(folder->metrics)) ? cannot_write(SW_FAILED, folder->paths[SW_FILE_METRICS])
+                                              : SW_OK;
 }

@@ -184,7 +184,7 @@ static void insert(sw_arena *arena, sw_tree *map, const char *path, sw_tree *val
     sw_tree_set(arena, map, path, value);
 }
 
-static sw_tree *resolved_tree(sw_arena *arena, const sw_job *job) {
+sw_tree *sw_job_resolve(sw_arena *arena, const sw_job *job) {
     sw_tree *root = sw_tree_map(arena);
     for (int i = 0; sw_job_key_number(i); i++) {
         const sw_job_key *key = sw_job_key_number(i);
@@ -197,12 +197,12 @@ static sw_tree *resolved_tree(sw_arena *arena, const sw_job *job) {
 }
 
 sw_status sw_job_format(sw_arena *arena, const sw_job *job, const char **yaml) {
-    return sw_yaml_format(arena, resolved_tree(arena, job), yaml);
+    return sw_yaml_format(arena, sw_job_resolve(arena, job), yaml);
 }
 
 sw_status sw_job_digest(const sw_job *job, uint64_t *digest) {
     sw_arena *arena = sw_arena_create();
-    sw_tree *root = resolved_tree(arena, job);
+    sw_tree *root = sw_job_resolve(arena, job);
     sw_tree_remove(root, "devices");
     // Each node has its own cache.
     const char *usual = sw_job_key_at("fusion.repository_path")->derive(arena, job);

@@ -76,6 +76,9 @@ bool sw_job_as_size(const sw_tree *node, int64_t *bytes);
 // Pairs of keys that exclude each other, up to a pair of NULLs.
 extern const char *const sw_job_rivals[][2];
 
+// The tree that sw_job_format writes.
+sw_tree *sw_job_resolve(sw_arena *arena, const sw_job *job);
+
 // The node at a dotted path. NULL when it is absent or null.
 sw_tree *sw_job_find(const sw_tree *root, const char *path);
 

@@ -12,9 +12,14 @@ typedef struct {
     int64_t seed;          // not negative
     sw_precision precision;
     bool tf32;
+    double max_minutes, hang_minutes; // 0 for no limit
 } sw_job_train;
 
 typedef struct {
     const char *dir;
+    int64_t checkpoint_every;  // steps; 0 for none
+    double checkpoint_minutes; // likewise
+    int64_t keep_checkpoints;
+    bool final_checkpoint, resume;
     bool profile;
 } sw_job_output;

@@ -112,7 +112,9 @@ static sw_status equip(sw_arena *arena, sw_replica *replica, const sw_rank_plan 
 
 sw_status sw_replica_create(sw_arena *arena, const sw_task *task, const sw_rank_plan *own, sw_worker *worker,
                             sw_worker *host, sw_replica *replica) {
-    void *sums = SW_NEW(arena, char, sw_sums_bytes(own->parts[SW_MAIN_PART].layout) + SW_BUFFER_ALIGNMENT);
+    void *sums = SW_NEW(arena, char,
+                        sw_sums_bytes(own->parts[SW_MAIN_PART].layout) + floats(SW_MOST_REQUESTS) +
+                            SW_BUFFER_ALIGNMENT);
     size_t skipped = (size_t) - (uintptr_t)sums % SW_BUFFER_ALIGNMENT;
     *replica = (sw_replica){task, worker, host, .sums = (sw_sums *)((char *)sums + skipped)};
     sw_status status = equip(arena, replica, own);

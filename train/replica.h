@@ -3,6 +3,8 @@
 
 #include "train/feeder.h"
 
+enum { SW_MOST_REQUESTS = 4 };
+
 // What a part keeps whatever the shares are.
 typedef struct {
     sw_regions *memory; // where its pieces run
@@ -29,7 +31,11 @@ typedef struct {
     const sw_task *task;
     sw_worker *worker, *host; // the second has its cores: the same on a CPU, and NULL if nothing runs there
     sw_part_state parts[SW_MOST_PARTS];
-    sw_sums *sums; // of all parts, and later of all ranks
+    sw_sums *sums; // of all parts, and later of all ranks; a count of each request follows
+    // NULL, or gives flags below 1 << SW_MOST_REQUESTS, which reach every worker with a step's sums.
+    unsigned (*ask)(void *asker);
+    void *asker;
+    unsigned requests; // the flags of all workers, in the latest step
     const sw_groups *groups;
     bool rehearsed;      // so its weights, gradients and moments are no longer zeros
     bool direct;         // MPI takes the GPU's pointers

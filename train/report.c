@@ -270,6 +270,7 @@ sw_status sw_write_summary(sw_arena *arena, const char *path, const sw_setup *se
         set_integer(arena, ranks->children.items[rank], "peak_bytes", (int64_t)reports[rank].peak_bytes);
     }
     set_integer(arena, root, "steps", times->steps);
+    set_integer(arena, root, "resumed_after", times->resumed);
     sw_tree_set(arena, root, "step_ms", sw_milliseconds(arena, times->step_seconds));
     sw_tree_set(arena, root, "first_step_s", rounded(arena, times->first_step_seconds));
     set_integer(arena, root, "rebalances", times->rebalances);

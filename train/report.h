@@ -46,9 +46,9 @@ sw_tree *sw_milliseconds(sw_arena *arena, double seconds);
 sw_tree *sw_describe_plan(sw_arena *arena, const sw_setup *setup, const sw_rank_report *reports);
 
 typedef struct {
-    int64_t steps;
+    int64_t steps, resumed;    // the second is the step that this command went on after, or 0
     double step_seconds;       // the median
-    double first_step_seconds; // from the start of the process to the end of step 1
+    double first_step_seconds; // from the start of the process to the end of its first step
     int rebalances;
 } sw_run_times;
 

@@ -33,20 +33,6 @@ static sw_status read_job(sw_arena *arena, const sw_group *world, const sw_job *
     return sw_data_check(setup->task.data, sw_group_rank(world), sw_group_size(world));
 }
 
-// Takes `status`. Rank 0 judges for all, so its refusal is every rank's and names no host.
-static sw_status share_verdict(const sw_tryout *s, sw_status status) {
-    int code = status ? (int)sw_status_code(status) : -1;
-    const char *text = status ? sw_arena_string(s->arena, sw_status_message(status)) : "";
-    void *message = NULL;
-    sw_status_free(status);
-    SW_TRY(sw_agree(s->world, SW_OK)); // the others sleep while rank 0 searches
-    SW_TRY(sw_group_broadcast(s->world, 0, &code, sizeof code));
-    if (code < 0)
-        return SW_OK;
-    SW_TRY(sw_group_copy_from(s->arena, s->world, 0, text, strlen(text) + 1, &message));
-    return sw_error(code, "%s", (const char *)message);
-}
-
 static sw_status share_choice(const sw_tryout *s, sw_placement *placement) {
     size_t bytes = (size_t)s->ranks * sizeof(sw_rank_choice);
     sw_rank_choice *ranks = SW_NEW(s->arena, sw_rank_choice, s->ranks);
@@ -67,7 +53,7 @@ static bool heeds_timings(const sw_tryout *s) {
 static sw_status search(sw_tryout *s, sw_placement *placement) {
     if (heeds_timings(s))
         SW_TRY(sw_measure_once(s));
-    SW_TRY(share_verdict(s, s->rank == 0 ? sw_choose_by_search(&s->setup->chooser) : SW_OK));
+    SW_TRY(sw_share_verdict(s->world, s->rank == 0 ? sw_choose_by_search(&s->setup->chooser) : SW_OK));
     return share_choice(s, placement);
 }
 
@@ -77,7 +63,8 @@ static sw_status settle(sw_tryout *s, sw_placement *placement, bool *searched) {
         const sw_demand *demands = NULL;
         bool fits = false;
         SW_TRY(sw_try_placement(s, placement, false, &demands));
-        SW_TRY(share_verdict(s, s->rank == 0 ? sw_check_fit(&s->setup->chooser, demands, &fits) : SW_OK));
+        SW_TRY(sw_share_verdict(s->world,
+                                s->rank == 0 ? sw_check_fit(&s->setup->chooser, demands, &fits) : SW_OK));
         SW_TRY(sw_group_broadcast(s->world, 0, &fits, sizeof fits));
         if (fits)
             return SW_OK;
@@ -179,12 +166,14 @@ static sw_status check_budgets(const sw_tryout *s) {
     return sw_check_budgets(s->setup, outcomes);
 }
 
-sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job, sw_purpose purpose,
-                    sw_setup *setup) {
+sw_status sw_read_job(sw_arena *arena, const sw_group *world, const sw_job *job, sw_setup *setup) {
     *setup = (sw_setup){0};
     SW_TRY(sw_check_same_job(arena, world, job));
     SW_TRY(sw_agree(world, read_job(arena, world, job, setup)));
-    SW_TRY(sw_check_same_inputs(arena, world, &setup->task));
+    return sw_check_same_inputs(arena, world, &setup->task);
+}
+
+sw_status sw_place_job(sw_arena *arena, const sw_group *world, sw_purpose purpose, sw_setup *setup) {
     sw_tryout *s = NULL;
     SW_TRY(sw_begin_tryout(arena, world, purpose, setup, &s));
     SW_TRY(place(s));
@@ -192,6 +181,12 @@ sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job, s
     SW_TRY(check_budgets(s));
     malloc_trim(0);
     return purpose == SW_TO_RUN ? sw_make_replica(s) : SW_OK;
+}
+
+sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job, sw_purpose purpose,
+                    sw_setup *setup) {
+    SW_TRY(sw_read_job(arena, world, job, setup));
+    return sw_place_job(arena, world, purpose, setup);
 }
 
 sw_status sw_start_replicas(sw_arena *arena, const sw_group *world, sw_setup *setup, bool timed,

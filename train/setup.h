@@ -33,6 +33,11 @@ typedef struct {
 // into itself, so it does not move.
 SW_NODISCARD sw_status sw_set_up(sw_arena *arena, const sw_group *world, const sw_job *job,
                                  sw_purpose purpose, sw_setup *setup);
+// Its two halves. The first is quick, and leaves the task and the assignment.
+SW_NODISCARD sw_status sw_read_job(sw_arena *arena, const sw_group *world, const sw_job *job,
+                                   sw_setup *setup);
+SW_NODISCARD sw_status sw_place_job(sw_arena *arena, const sw_group *world, sw_purpose purpose,
+                                    sw_setup *setup);
 
 // Collective. Fails unless the ranks' jobs differ only in devices.*.
 SW_NODISCARD sw_status sw_check_same_job(sw_arena *arena, const sw_group *world, const sw_job *job);

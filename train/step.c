@@ -226,6 +226,18 @@ static sw_status add_sums(sw_replica *replica, sw_regions *regions) {
     return SW_OK;
 }
 
+static sw_status sum_with_requests(sw_replica *replica, size_t count) {
+    float *sums = (float *)replica->sums;
+    unsigned own = replica->ask ? replica->ask(replica->asker) : 0;
+    for (int i = 0; i < SW_MOST_REQUESTS; i++)
+        sums[count + i] = (float)(own >> i & 1);
+    SW_TRY(sw_all_sum_f32(replica->groups->workers, sums, count + SW_MOST_REQUESTS));
+    replica->requests = 0;
+    for (int i = 0; i < SW_MOST_REQUESTS; i++)
+        replica->requests |= (unsigned)(sums[count + i] > 0) << i;
+    return SW_OK;
+}
+
 // Leaves the summed gradients in this rank's slices, and the whole sums on every rank. The host's part comes
 // first in the order of the circles.
 static sw_status sum_over_workers(sw_replica *replica) {
@@ -240,9 +252,8 @@ static sw_status sum_over_workers(sw_replica *replica) {
             SW_TRY(add_sums(replica, state->master));
     }
     sw_journal *journal = sw_group_size(replica->groups->workers) > 1 ? replica->journal : NULL;
-    SW_TRY_NOTED(journal, NULL,
-                 sw_all_sum_f32(replica->groups->workers, (float *)replica->sums, bytes / sizeof(float)),
-                 SW_DEED_SUM_LOSS, .bytes = bytes);
+    SW_TRY_NOTED(journal, NULL, sum_with_requests(replica, bytes / sizeof(float)), SW_DEED_SUM_LOSS,
+                 .bytes = bytes);
     return SW_OK;
 }
 

@@ -5,12 +5,16 @@
 #include "base/median.h"
 #include "base/printable.h"
 #include "comm/messages.h"
+#include "comm/watch.h"
 #include "formats/file.h"
 #include "train/balance.h"
 #include "train/profile.h"
+#include "train/requests.h"
+#include "train/resume.h"
 #include "train/weights_file.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { TIMED_STEPS = 1 << 16 }; // the median is of this many latest steps, so memory does not grow
@@ -27,6 +31,12 @@ typedef struct {
     sw_balancer balancer; // with no setup if shares stay
     sw_rank_report *reports;
     sw_folder folder;
+    sw_resumption resumption;
+    sw_group *savers; // the workers and rank 0; NULL on the other ranks, as is the saver
+    sw_saver *saver;
+    sw_requests requests;
+    sw_watch *watch;
+    double longest_step; // seconds
     double started;
     sw_run_times times;
     double *step_seconds; // a ring
@@ -37,6 +47,7 @@ typedef struct {
 typedef struct {
     sw_step_outcome outcome; // with `not_finite` set the run has stopped, and nothing else holds
     double seconds;
+    unsigned requests; // see train/requests.h
     bool evaluated, rebalanced;
     sw_evaluation evaluation;
 } step_news;
@@ -46,39 +57,70 @@ static void notify(const training_run *run, const char *text) {
         run->observer.notice(run->observer.context, text);
 }
 
-// Collective.
-static sw_status set_up(training_run *run) {
-    sw_status status = sw_set_up(run->arena, run->world, run->job, SW_TO_RUN, &run->setup);
+// Passes `status` through.
+static sw_status give_notices(training_run *run, sw_status status) {
     for (int i = 0; i < run->setup.notices.count; i++)
         notify(run, run->setup.notices.items[i]);
+    for (int i = 0; i < run->folder.notices.count; i++)
+        notify(run, run->folder.notices.items[i]);
+    run->setup.notices.count = run->folder.notices.count = 0;
     return status;
+}
+
+// Collective.
+static sw_status begin_watch(training_run *run) {
+    const char *obstacle = NULL;
+    SW_TRY(sw_watch_begin(run->arena, run->world, 60 * run->job->train.hang_minutes,
+                          "the same command resumes it; if nothing was wrong, raise train.hang_minutes",
+                          &run->watch, &obstacle));
+    notify(run, sw_first_warning(run->arena, run->world, obstacle));
+    return SW_OK;
 }
 
 // Collective.
 static sw_status start_replicas(training_run *run) {
     sw_setup *setup = &run->setup;
+    const sw_checkpoint *checkpoint = &run->resumption.checkpoint;
     bool idle = !setup->worker, rebalances = sw_may_rebalance(setup);
     run->reporter = sw_first_rank_of(&setup->plan, ~(sw_stages)0);
     run->balancer = (sw_balancer){rebalances ? setup : NULL, .began = sw_now()};
     notify(run, sw_first_warning(run->arena, run->world, idle ? NULL : setup->worker->device->unsaved));
-    SW_TRY(sw_agree(run->world, idle ? SW_OK : sw_replica_start(&setup->replica)));
-    SW_TRY(sw_agree(run->world, sw_groups_create(run->arena, run->world, &setup->plan, &run->groups)));
-    return sw_agree(run->world,
-                    idle ? SW_OK : sw_replica_connect(run->arena, &setup->replica, &run->groups, rebalances));
+    SW_TRY(sw_start_replicas(run->arena, run->world, setup, rebalances, &run->groups));
+    return checkpoint->path ? sw_restore_checkpoint(run->world, checkpoint, idle ? NULL : &setup->replica)
+                            : SW_OK;
+}
+
+// Collective.
+static sw_status prepare_saves(training_run *run, const atomic_bool *stop) {
+    SW_TRY(sw_agree(run->world,
+                    sw_group_split(run->world, run->setup.worker || run->leads ? 0 : -1, &run->savers)));
+    if (run->savers)
+        run->saver = sw_saver_create(run->arena, run->savers, &run->setup,
+                                     sw_run_file_path(run->arena, run->job, SW_FILE_CHECKPOINTS),
+                                     run->resumption.identity, run->job->output.keep_checkpoints);
+    run->requests = (sw_requests){run->job,         stop,
+                                  run->saver,       run->started,
+                                  sw_now(),         run->groups.everyone,
+                                  &run->setup.plan, .reporter = run->reporter};
+    run->setup.replica.ask = sw_requests_of;
+    run->setup.replica.asker = &run->requests;
+    return SW_OK;
+}
+
+// Of the steps that this command takes, the latest.
+static int64_t count_timed_steps(const training_run *run) {
+    return sw_min(run->times.steps - run->times.resumed, TIMED_STEPS);
 }
 
 static sw_status begin_results(training_run *run) {
-    sw_status opened = sw_folder_open(run->arena, run->job, &run->folder);
-    for (int i = 0; i < run->folder.notices.count; i++)
-        notify(run, run->folder.notices.items[i]);
-    SW_TRY(opened);
+    SW_TRY(give_notices(run, sw_open_for_run(run->arena, run->job, &run->resumption, &run->folder)));
     if (run->setup.dump)
         SW_TRY(sw_ir_dump_open(run->setup.dump, run->folder.paths[SW_FILE_DUMPS]));
     SW_TRY(sw_write_plan(run->arena, run->folder.paths[SW_FILE_PLAN], &run->setup, run->reports));
-    run->step_seconds = SW_NEW(run->arena, double, sw_min(run->times.steps, TIMED_STEPS));
+    run->step_seconds = SW_NEW(run->arena, double, count_timed_steps(run));
     if (run->observer.begin)
-        run->observer.begin(run->observer.context,
-                            &(sw_run_outline){&run->setup.task, &run->setup.plan, run->reports});
+        run->observer.begin(run->observer.context, &(sw_run_outline){&run->setup.task, &run->setup.plan,
+                                                                     run->reports, run->times.resumed});
     return SW_OK;
 }
 
@@ -95,7 +137,7 @@ static sw_status record_step(training_run *run, int64_t step, const step_news *n
                              news->seconds,
                              news->evaluated ? &news->evaluation : NULL,
                              sw_metric_name(run->job)};
-    run->step_seconds[(step - 1) % TIMED_STEPS] = news->seconds;
+    run->step_seconds[(step - run->times.resumed - 1) % TIMED_STEPS] = news->seconds;
     if (!news->outcome.targets && !run->met_empty_batch) {
         run->met_empty_batch = true;
         notify(run, sw_arena_format(run->arena,
@@ -119,14 +161,19 @@ static sw_status record_step(training_run *run, int64_t step, const step_news *n
 static sw_status take_step(training_run *run, int64_t step, step_news *news) {
     sw_replica *replica = &run->setup.replica;
     // The first step touches fresh memory, so it counts only in a run that has no other.
-    if (sw_group_rank(run->world) == run->reporter && run->job->output.profile && step <= 2)
+    bool reports = sw_group_rank(run->world) == run->reporter;
+    if (reports && run->job->output.profile && step <= run->times.resumed + 2)
         SW_TRY(sw_start_profile(replica));
     double start = sw_now();
+    sw_watch_step(run->watch, run->longest_step, reports);
     SW_TRY(sw_replica_step(replica, step, &news->outcome));
+    sw_watch_step(run->watch, 0, false);
     if (news->outcome.not_finite)
         return SW_OK;
     news->seconds = sw_now() - start;
-    if (step == 1)
+    news->requests = replica->requests;
+    run->longest_step = fmax(run->longest_step, news->seconds);
+    if (step == run->times.resumed + 1)
         run->times.first_step_seconds = start + news->seconds - run->started;
     if (run->balancer.setup && news->outcome.samples == run->setup.task.batch && step < run->times.steps)
         SW_TRY(sw_rebalance(&run->balancer, &news->rebalanced));
@@ -136,12 +183,13 @@ static sw_status take_step(training_run *run, int64_t step, step_news *news) {
 
 static sw_status hear_of_step(training_run *run, int64_t step, step_news *news) {
     SW_TRY(sw_receive(run->groups.everyone, run->reporter, news, sizeof *news));
-    if (step == 1)
+    if (step == run->times.resumed + 1)
         run->times.first_step_seconds = sw_now() - run->started;
     return SW_OK;
 }
 
 static sw_status follow_step(training_run *run, int64_t step, step_news *news) {
+    SW_TRY(sw_pass_on_requests(&run->requests));
     SW_TRY(run->setup.worker ? take_step(run, step, news) : hear_of_step(run, step, news));
     if (run->leads)
         return news->outcome.not_finite ? SW_OK : record_step(run, step, news);
@@ -166,17 +214,57 @@ static sw_status not_finite_error(int64_t step, const char *what) {
                     step, what, remedy);
 }
 
-// Collective over the workers and rank 0.
+// Collective over the savers.
+static sw_status save(training_run *run, int64_t step, sw_status (*how)(sw_saver *saver, int64_t step)) {
+    SW_TRY(sw_agree(run->savers, run->leads ? sw_folder_sync(&run->folder) : SW_OK));
+    SW_TRY(how(run->saver, step));
+    run->requests.saved_at = sw_now();
+    return SW_OK;
+}
+
+// Collective over the savers.
+static sw_status stop_after(training_run *run, int64_t step, unsigned requests) {
+    SW_TRY(save(run, step, sw_save_now));
+    return sw_error(SW_STOPPED,
+                    "stopped %s after step %" PRId64 " of %" PRId64
+                    ", with a checkpoint in %s; the same command "
+                    "%sresumes",
+                    requests & SW_ASKS_TO_STOP ? "by a signal" : "at train.max_minutes", step,
+                    run->times.steps, sw_run_file_path(run->arena, run->job, SW_FILE_CHECKPOINTS),
+                    run->job->output.resume ? "" : "with output.resume=auto ");
+}
+
+// Collective over the savers, after any step but the last.
+static sw_status heed_requests(training_run *run, int64_t step, unsigned requests) {
+    int64_t every = run->job->output.checkpoint_every;
+    bool is_written = !(requests & SW_ASKS_TO_WAIT);
+    if (requests & (SW_ASKS_TO_STOP | SW_ASKS_TO_TIME_OUT))
+        return stop_after(run, step, requests);
+    if ((every && step % every == 0) || (requests & SW_ASKS_TO_SAVE && is_written))
+        return save(run, step, sw_begin_save);
+    return is_written ? sw_finish_save(run->saver) : SW_OK;
+}
+
+// Collective over the savers.
 static sw_status take_steps(training_run *run) {
-    for (int64_t step = 1; step <= run->times.steps; step++) {
+    for (int64_t step = run->times.resumed + 1; step <= run->times.steps; step++) {
         step_news news = {0};
         sw_status status = follow_step(run, step, &news);
         if (status)
             return fail_alone(run, sw_context(status, "step %" PRId64, step));
         if (news.outcome.not_finite)
-            return not_finite_error(step, sw_not_finite_name(news.outcome.not_finite));
+            return sw_first_failure(not_finite_error(step, sw_not_finite_name(news.outcome.not_finite)),
+                                    sw_finish_save(run->saver));
+        if (step < run->times.steps)
+            SW_TRY(heed_requests(run, step, news.requests));
     }
-    return SW_OK;
+    return sw_finish_save(run->saver);
+}
+
+// Collective. The savers end alike, so the message names no rank.
+static sw_status take_all_steps(training_run *run) {
+    sw_status status = run->savers ? take_steps(run) : SW_OK;
+    return sw_share_verdict(run->world, sw_first_failure(status, sw_end_requests(&run->requests)));
 }
 
 // Collective.
@@ -189,7 +277,8 @@ static sw_status write_profile(training_run *run) {
 }
 
 static sw_status write_summary(training_run *run) {
-    run->times.step_seconds = sw_median(run->step_seconds, sw_min(run->times.steps, TIMED_STEPS));
+    run->times.step_seconds = count_timed_steps(run) ? sw_median(run->step_seconds, count_timed_steps(run))
+                                                     : run->folder.resumed_seconds;
     SW_TRY(sw_write_summary(run->arena, run->folder.paths[SW_FILE_SUMMARY], &run->setup, run->reports,
                             &run->times));
     if (run->observer.end)
@@ -197,35 +286,49 @@ static sw_status write_summary(training_run *run) {
     return SW_OK;
 }
 
-// Collective. The summary comes last: a folder that has one holds a finished run.
+// Collective. The weights come first, as they need the least room, and the summary last: a folder that has
+// one holds a finished run.
 static sw_status end_results(training_run *run) {
     const sw_setup *setup = &run->setup;
     SW_TRY(sw_gather_reports(run->arena, run->world, setup, &run->reports));
     SW_TRY(sw_agree(run->world, sw_save_weights(run->groups.everyone, &setup->task, &setup->plan,
                                                 setup->worker ? &setup->replica : NULL,
                                                 run->folder.paths[SW_FILE_WEIGHTS])));
-    if (run->job->output.profile)
+    if (run->job->output.final_checkpoint && count_timed_steps(run))
+        SW_TRY(sw_share_verdict(run->world, run->savers ? save(run, run->times.steps, sw_save_now) : SW_OK));
+    if (run->job->output.profile && count_timed_steps(run))
         SW_TRY(write_profile(run));
     return sw_agree(run->world, run->leads ? write_summary(run) : SW_OK);
 }
 
 // Collective.
-static sw_status run_stages(training_run *run) {
-    SW_TRY(set_up(run));
-    run->times.steps = sw_data_total_steps(run->setup.task.data);
+static sw_status run_stages(training_run *run, const atomic_bool *stop) {
+    sw_setup *setup = &run->setup;
+    SW_TRY(begin_watch(run));
+    SW_TRY(sw_read_job(run->arena, run->world, run->job, setup));
+    SW_TRY(give_notices(
+        run, sw_look_for_earlier_run(run->arena, run->world, &setup->task, &run->folder, &run->resumption)));
+    if (run->resumption.is_finished)
+        return SW_OK;
+    SW_TRY(give_notices(run, sw_place_job(run->arena, run->world, SW_TO_RUN, setup)));
+    run->times = (sw_run_times){sw_data_total_steps(setup->task.data), .resumed = run->resumption.step};
     SW_TRY(start_replicas(run));
-    SW_TRY(sw_gather_reports(run->arena, run->world, &run->setup, &run->reports));
+    SW_TRY(sw_gather_reports(run->arena, run->world, setup, &run->reports));
     SW_TRY(sw_agree(run->world, run->leads ? begin_results(run) : SW_OK));
-    SW_TRY(sw_agree(run->world, run->setup.worker || run->leads ? take_steps(run) : SW_OK));
+    SW_TRY(prepare_saves(run, stop));
+    SW_TRY(take_all_steps(run));
     return end_results(run);
 }
 
-sw_status sw_train(const sw_group *world, const sw_job *job, double started, const sw_observer *observer) {
+sw_status sw_train(const sw_group *world, const sw_job *job, double started, const atomic_bool *stop,
+                   const sw_observer *observer) {
     training_run run = {sw_arena_create(), world, job, sw_group_rank(world) == 0, .started = started};
     if (run.leads)
         run.observer = *observer;
-    sw_status status = run_stages(&run);
+    sw_status status = run_stages(&run, stop);
+    sw_watch_end(run.watch);
     sw_replica_disconnect(&run.setup.replica);
+    sw_group_destroy(run.savers);
     sw_groups_destroy(&run.groups);
     sw_arena_destroy(run.arena);
     sw_balancer_end(&run.balancer);

@@ -11,7 +11,7 @@ from subprocess import Popen
 import numpy as np
 import pytest
 import tiny
-from harness import CASES, attempt, command, finish, started, train
+from harness import CASES, attempt, command, files_in, finish, started, train
 from onnx import helper
 
 
@@ -116,9 +116,9 @@ def test_a_failed_run_keeps_the_earlier_one_apart(tmp_path: Path) -> None:
         tmp_path / "run",
     )
     train(job, folder)
-    earlier = {path.name: path.read_bytes() for path in folder.iterdir()}
+    earlier = files_in(folder)
     attempt(job, folder, "optimizer.lr=1e30").result.assert_failed(1, "not finite")
-    assert {path.name: path.read_bytes() for path in (folder / "earlier" / "1").iterdir()} == earlier
+    assert files_in(folder / "earlier" / "1") == earlier
     assert not (folder / "summary.json").exists()
     assert not (folder / "weights.safetensors").exists()
 

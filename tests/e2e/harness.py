@@ -133,6 +133,10 @@ def write_tensors(path: Path, tensors: Arrays) -> None:
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
+def files_in(folder: Path) -> dict[Path, bytes]:
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def unmeasured_ranks(report: Any) -> list[dict[str, Any]]:
     """The ranks of a summary or of a plan, without the figures that may come from a measurement."""
     return [
@@ -181,8 +185,8 @@ class Run:
 
 
 def attempt(job: Path, folder: Path, *overrides: str, ranks: int | None = None) -> Run:
-    """On several ranks the strategy is pinned, so that none idles, unless an override says otherwise."""
-    pinned = ["parallel.strategy=data"] if ranks else []
+    """Unless an override says otherwise it starts afresh, and pins a strategy under which no rank idles."""
+    pinned = ["output.resume=false", *(["parallel.strategy=data"] if ranks else [])]
     return Run(folder, swingle("train", job, f"output.dir={folder}", *pinned, *overrides, ranks=ranks))
 
 

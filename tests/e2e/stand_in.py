@@ -77,7 +77,7 @@ class CountedRun(Run):
 
 def attempt(job: Path, folder: Path, *overrides: str, on: Sequence[Rank] = (GPU,)) -> CountedRun:
     """As in the harness, and a CPU beside a GPU takes an equal share unless an override places the job."""
-    pinned = ["parallel.strategy=data"] if len(on) > 1 else []
+    pinned = ["output.resume=false", *(["parallel.strategy=data"] if len(on) > 1 else [])]
     if len({rank.device for rank in on}) > 1 and not any(word.startswith(PLACING) for word in overrides):
         pinned.append(f"parallel.shares={[1] * len(on)}")
     return CountedRun(folder, *swingle("train", job, f"output.dir={folder}", *pinned, *overrides, on=on))

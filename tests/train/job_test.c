@@ -196,7 +196,7 @@ static void bad_files_are_refused_at_their_line(void **state) {
 }
 
 static void unbuilt_features_are_refused_unless_they_ask_for_nothing(void **state) {
-    const char *const refused[] = {"output.trace=on", "output.checkpoint_every=5"};
+    const char *const refused[] = {"output.trace=on"};
     for (int i = 0; i < SW_COUNT(refused); i++)
         assert_fails(try_load(*state, plain_job, refused[i], &(sw_job){0}), SW_INVALID,
                      "not supported by this version");

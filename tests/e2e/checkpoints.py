@@ -1,0 +1,50 @@
+"""What the tests of checkpoints, resuming and stopping share."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import Popen
+
+import numpy as np
+from harness import PATIENCE, Arrays, Run, read_tensors
+
+RESUME = "output.resume=auto"
+
+
+def published(folder: Path) -> list[int]:
+    return sorted(int(path.name[5:]) for path in folder.glob("checkpoints/step-????????"))
+
+
+def checkpoint(folder: Path, step: int) -> Path:
+    return folder / "checkpoints" / f"step-{step:08}"
+
+
+def read_state(path: Path) -> dict[str, Arrays]:
+    """By state and weight, as docs/checkpoints.md tells. Each element must be there once."""
+    manifest = json.loads((path / "checkpoint.json").read_text())
+    states: dict[str, Arrays] = {}
+    for part in manifest["parts"]:
+        for key, values in read_tensors(path / part["file"]).items():
+            state, first, name = key.split("/", 2)
+            empty = np.full(manifest["shapes"][name], np.nan, np.float32)
+            place = states.setdefault(state, {}).setdefault(name, empty).reshape(-1)[int(first) :]
+            assert np.isnan(place[: values.size]).all(), key
+            place[: values.size] = values
+    assert not any(np.isnan(values).any() for state in states.values() for values in state.values())
+    return states
+
+
+def assert_same_bits(run: Run, unbroken: Run) -> None:
+    assert [row["step"] for row in run.metrics] == list(range(1, len(unbroken.metrics) + 1))
+    assert run.losses == unbroken.losses
+    found, expected = ((each.folder / "weights.safetensors").read_bytes() for each in (run, unbroken))
+    assert found == expected
+
+
+def wait_until(condition: Callable[[], object], process: Popen[str]) -> None:
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < end
+        time.sleep(0.002)
