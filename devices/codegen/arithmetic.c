@@ -75,6 +75,10 @@ static LLVMValueRef cast(const sw_emitter *e, LLVMValueRef x, sw_dtype from, sw_
 static LLVMValueRef float_extreme(const sw_emitter *e, LLVMRealPredicate wins, LLVMValueRef x,
                                   LLVMValueRef y) {
     LLVMBuilderRef b = e->builder;
+    // From the general form of max(|x|, 0), LLVM 19 makes code that gives 0 for every negative x.
+    if (LLVMIsNull(y))
+        return LLVMBuildSelect(b, LLVMBuildFCmp(b, wins == LLVMRealOGT ? LLVMRealUGT : LLVMRealULT, x, y, ""),
+                               x, y, "");
     LLVMValueRef plain = LLVMBuildSelect(b, LLVMBuildFCmp(b, wins, x, y, ""), x, y, "");
     return LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealUNO, x, x, ""), x, plain, "");
 }

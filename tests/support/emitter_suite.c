@@ -110,6 +110,24 @@ static void every_op_agrees_in_every_type_at_the_edges(void **state) {
     }
 }
 
+// The optimizer sees these literals, and reasons about signs and NaNs.
+static void magnitudes_meet_literals_at_the_edges(void **state) {
+    sw_tensor operands[2];
+    sw_node *x;
+    edge_operands(*state, SW_F32, operands);
+    random_graph fed = of_operands(*state, operands, 1, &x);
+    sw_graph *graph = fed.graph;
+    sw_node *magnitude = sw_unary(graph, SW_OP_ABS, x),
+            *values[] = {magnitude, sw_unary(graph, SW_OP_NEG, magnitude)};
+    for (int i = 0; i < SW_COUNT(values); i++)
+        for (sw_opcode op = SW_OP_MAX; op <= SW_OP_LESS_EQUAL; op++)
+            for (int literal = -1; literal <= 1; literal++) {
+                add_if_valid(graph, sw_binary(graph, op, values[i], sw_fill_like(graph, x, literal)));
+                add_if_valid(graph, sw_binary(graph, op, sw_fill_like(graph, x, literal), values[i]));
+            }
+    assert_true(runs_as_interpreted(make_device(*state), fused_at(graph, 2), &fed, 0));
+}
+
 static void pow_follows_c_for_signs_and_zeros(void **state) {
     static float bases[] = {2, -2, -2, -2, 0, 0, 0, 1, NAN, 9, INFINITY},
                  powers[] = {10, 3, 2, 0.5F, 0, 2, -1, NAN, 0, -0.5F, -1};
@@ -134,6 +152,7 @@ int run_emitter_suite(const char *name, sw_device *(*device)(sw_arena *arena)) {
     const struct CMUnitTest tests[] = {
         arena_test(functions_are_within_four_epsilons),
         arena_test(every_op_agrees_in_every_type_at_the_edges),
+        arena_test(magnitudes_meet_literals_at_the_edges),
         arena_test(pow_follows_c_for_signs_and_zeros),
         arena_test(long_sums_stay_accurate),
     };
