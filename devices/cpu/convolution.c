@@ -266,13 +266,17 @@ static void plan_conversions(convolution *c) {
         c->wide[SW_W] = sw_claim_scratch(&routine->shared_bytes, sw_type_bytes(&c->types[SW_W]));
 }
 
-static void name_tensors(convolution *c, sw_dtype arithmetic) {
-    const sw_library_call *call = &c->op.call;
+sw_operand sw_name_convolution_tensors(const sw_library_call *call, sw_strided *tensors) {
     bool input_gradient = call->code == SW_OP_CONV_INPUT_GRAD;
-    c->result = call->code == SW_OP_CONV ? SW_Y : input_gradient ? SW_X : SW_W;
-    c->tensors[c->result] = call->result;
-    c->tensors[input_gradient ? SW_Y : SW_X] = call->inputs[0];
-    c->tensors[c->result == SW_W ? SW_Y : SW_W] = call->inputs[1];
+    sw_operand result = call->code == SW_OP_CONV ? SW_Y : input_gradient ? SW_X : SW_W;
+    tensors[result] = call->result;
+    tensors[input_gradient ? SW_Y : SW_X] = call->inputs[0];
+    tensors[result == SW_W ? SW_Y : SW_W] = call->inputs[1];
+    return result;
+}
+
+static void name_tensors(convolution *c, sw_dtype arithmetic) {
+    c->result = sw_name_convolution_tensors(&c->op.call, c->tensors);
     for (sw_operand i = SW_X; i < SW_OPERAND_COUNT; i++)
         c->types[i] = (sw_type){i == c->result ? SW_F32 : arithmetic, c->tensors[i].type.shape};
 }

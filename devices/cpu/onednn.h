@@ -26,6 +26,9 @@ SW_NODISCARD sw_status sw_layout_of_samples(const sw_library_op *op, sw_type typ
 // The tensors of a convolution, each a value or its gradient as the op has it.
 typedef enum { SW_X, SW_Y, SW_W, SW_OPERAND_COUNT } sw_operand;
 
+// Sorts a convolution's operands and result into `tensors`, and says which the result is.
+sw_operand sw_name_convolution_tensors(const sw_library_call *call, sw_strided *tensors);
+
 typedef struct {
     sw_layout layouts[SW_OPERAND_COUNT]; // with the library's choices made; NULL for an absent operand
     size_t scratch_bytes;

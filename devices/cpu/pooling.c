@@ -2,21 +2,16 @@
 // them. A NaN counts as the maximum of its window, so that a run that has diverged shows it.
 #include "base/numbers.h"
 #include "devices/cpu/library_ops.h"
+#include "devices/cpu/sliding.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { AXES = 3, RUN_LENGTH = 64, LEAST_PART_SIZE = 16 << 10, PARTS_PER_THREAD = 4 };
-
-// A spatial axis. Those that the tensors lack have extents of 1.
-typedef struct {
-    int64_t x, y, taps; // extents
-    int64_t stride, dilation, before;
-} axis;
+enum { AXES = SW_SLIDING_AXES, RUN_LENGTH = 64, LEAST_PART_SIZE = 16 << 10, PARTS_PER_THREAD = 4 };
 
 typedef struct {
     sw_library_op op;
-    axis axes[AXES];
+    sw_sliding_axis axes[AXES];
     int64_t samples, channels, runs; // runs of channels in a sample
     int64_t x_spots, y_spots, taps;
 } pooling;
@@ -28,13 +23,13 @@ typedef struct {
     int64_t channels; // in the run
 } window;
 
-static bool is_inside(const axis *a, int64_t spot, int64_t tap, int64_t *position) {
+static bool is_inside(const sw_sliding_axis *a, int64_t spot, int64_t tap, int64_t *position) {
     *position = spot * a->stride - a->before + tap * a->dilation;
     return *position >= 0 && *position < a->x;
 }
 
 static void place_window(const pooling *p, const int64_t *spot, window *w) {
-    const axis *a = p->axes;
+    const sw_sliding_axis *a = p->axes;
     int64_t plane, row, column;
     w->count = 0;
     for (int64_t i = 0; i < a[0].taps; i++)
@@ -132,14 +127,6 @@ static bool run_part(const sw_cpu_routine *routine, int phase, int64_t part, con
     return true;
 }
 
-// `spatial` counts from x's first spatial axis, and is negative for one that x lacks.
-static axis axis_of(const sw_shape *x, const sw_shape *y, const sw_attrs *attrs, int spatial) {
-    if (spatial < 0)
-        return (axis){1, 1, 1, 1, 1, 0};
-    return (axis){x->dims[2 + spatial],         y->dims[2 + spatial],           attrs->window.dims[spatial],
-                  attrs->strides.dims[spatial], attrs->dilations.dims[spatial], attrs->before.dims[spatial]};
-}
-
 sw_status sw_plan_pooling(const sw_library_op *base, sw_library_op **op) {
     const sw_library_call *call = &base->call;
     const sw_shape *x = &call->inputs[0].type.shape;
@@ -153,7 +140,7 @@ sw_status sw_plan_pooling(const sw_library_op *base, sw_library_op **op) {
                    .y_spots = 1,
                    .taps = 1};
     for (int i = 0; i < AXES; i++) {
-        axis a = p->axes[i] = axis_of(x, y, &call->attrs, i - AXES + x->rank - 2);
+        sw_sliding_axis a = p->axes[i] = sw_sliding_axis_of(x, y, call->attrs.window.dims, &call->attrs, i);
         p->x_spots *= a.x, p->y_spots *= a.y, p->taps *= a.taps;
     }
     sw_cpu_routine *routine = &p->op.routine;

@@ -312,6 +312,19 @@ static void random_convolutions(void **state) {
     }
 }
 
+static void depthwise_convolutions(void **state) {
+    (void)state;
+    for (int i = 0; i < 20; i++)
+        check_convolution(random_sliding(true), ONE_OF(8, 13), 1, 1);
+    // Rows so long that a CPU cuts them.
+    sliding s = {
+        {.strides = SW_SHAPE(2), .dilations = SW_SHAPE(3), .before = SW_SHAPE(4), .after = SW_SHAPE(1)},
+        SW_SHAPE(2, 0, 70),
+        SW_SHAPE(0, 0, 3),
+        SW_SHAPE(2, 0, 35)};
+    check_convolution(s, 260, 1, 1);
+}
+
 static void convolutions_of_many_chunks(void **state) {
     (void)state;
     sw_shape ones = SW_SHAPE(1, 1);
@@ -352,9 +365,13 @@ static void other_types_are_refused(void **state) {
 
 int run_library_suite(const char *name, library_subject tested) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_products),     cmocka_unit_test(products_that_are_cut_specially),
-        cmocka_unit_test(random_convolutions), cmocka_unit_test(convolutions_of_many_chunks),
-        cmocka_unit_test(random_poolings),     arena_test(other_types_are_refused),
+        cmocka_unit_test(random_products),
+        cmocka_unit_test(products_that_are_cut_specially),
+        cmocka_unit_test(random_convolutions),
+        cmocka_unit_test(depthwise_convolutions),
+        cmocka_unit_test(convolutions_of_many_chunks),
+        cmocka_unit_test(random_poolings),
+        arena_test(other_types_are_refused),
     };
     subject = tested;
     return cmocka_run_group_tests_name(name, tests, NULL, NULL);
