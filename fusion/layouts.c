@@ -75,6 +75,13 @@ static sw_shape required_layout(const sw_node *node, int input) {
     return slides ? sw_window_layout(node, input) : (sw_shape){0};
 }
 
+// Whether the node walks that input's axes together with its own.
+static bool keeps_axes(const sw_node *node, int input) {
+    return node->op->op_class == SW_CLASS_ELEMENTWISE || sw_is(node, SW_OP_PAD) ||
+           sw_is(node, SW_OP_CONCAT) || sw_is(node, SW_OP_BROADCAST) ||
+           (node->op->op_class == SW_CLASS_INDEXED && input == 0);
+}
+
 static wish wish_of_input(const sw_node *node, int input, wish own) {
     if (sw_is(node, SW_OP_MATMUL))
         return (wish){.needs_strides = true};
@@ -87,8 +94,7 @@ static wish wish_of_input(const sw_node *node, int input, wish own) {
     } else if (sw_is(node, SW_OP_TRANSPOSE)) {
         sw_shape inverse = sw_inverse_order(&node->attrs->order);
         own.strides = permuted(&own.strides, &inverse);
-    } else if (node->op->op_class == SW_CLASS_ELEMENTWISE || sw_is(node, SW_OP_PAD) ||
-               sw_is(node, SW_OP_CONCAT)) {
+    } else if (keeps_axes(node, input)) {
         own = (wish){own.strength ? SAVES_STRIDING : NO_WISH, own.strides, false};
     } else if (!sw_is(node, SW_OP_SLICE)) {
         own = (wish){0};
@@ -117,8 +123,7 @@ static bool is_complete(const sw_shape *strides, const sw_shape *shape) {
 // The order in which the node's inputs would have it written.
 static sw_shape habit_of(const chooser *c, const sw_node *node) {
     sw_shape none = {.rank = node->type.shape.rank};
-    if (node->op->op_class != SW_CLASS_VIEW && node->op->op_class != SW_CLASS_ELEMENTWISE &&
-        node->op->op_class != SW_CLASS_REDUCE)
+    if (node->op->op_class != SW_CLASS_VIEW && !sw_op_is_fusible(node->op))
         return none;
     const sw_shape *first = &c->habits[node->inputs[0]->id];
     if (sw_is(node, SW_OP_RESHAPE))

@@ -181,7 +181,7 @@ static sw_node *ops_between_reshapes(sw_simplifier *s, sw_graph *graph, sw_node 
     return built_in_shape(s, graph, node->inputs[0], &node->type.shape);
 }
 
-enum { MAX_PIECES = 16 };
+enum { MAX_PIECES = 4096 }; // such as the steps of an unrolled loop
 
 // A value that is zero outside some stretches of one axis.
 typedef struct {
@@ -231,7 +231,8 @@ static bool add_pieces(sw_simplifier *s, pieces *all, const sw_node *term) {
 
 // The gradient of a split. The copy leaves the splitter free to store the whole, as it could the sum.
 static sw_node *sum_of_pads(sw_simplifier *s, sw_graph *graph, sw_node *node) {
-    pieces all = {0};
+    pieces all; // too large to clear for every node
+    all.count = 0;
     if (!sw_is(node, SW_OP_ADD) || !add_pieces(s, &all, node->inputs[0]) ||
         !add_pieces(s, &all, node->inputs[1]))
         return NULL;

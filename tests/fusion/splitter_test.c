@@ -160,6 +160,21 @@ static void pieces_are_written_side_by_side_for_a_product(void **state) {
                      2);
 }
 
+// As an unrolled loop cuts its input and joins its outputs, and their gradients do the reverse.
+static void no_kernel_chooses_among_many_pieces(void **state) {
+    enum { STEPS = 70 };
+    sw_graph *graph = sw_graph_create(*state);
+    sw_node *x = sw_input(graph, SW_SPACE_DATA, 0, (sw_type){SW_F32, SW_SHAPE(STEPS, 3)}, "x"), *steps[STEPS];
+    for (int i = 0; i < STEPS; i++)
+        steps[i] = sw_slice_axis(graph, x, 0, STEPS - 1 - i, 1);
+    sw_graph_add_output(graph, "y", sw_concat(graph, steps, STEPS, 0));
+    const sw_graph *fused = checked(with_backward_pass(graph, 1), 2);
+    for (int id = 0; id < fused->nodes.count; id++) {
+        assert_false(sw_is(fused->nodes.items[id], SW_OP_PAD));
+        assert_in_range(fused->nodes.items[id]->input_count, 0, 8);
+    }
+}
+
 static void collectives_keep_their_order(void **state) {
     const sw_graph *fused = checked(parsed(*state, "%x = input : f32[4]\n"
                                                    "%a = exp %x\n"
@@ -206,6 +221,7 @@ int main(void) {
         arena_test(a_cheap_producer_is_copied_rather_than_stored),
         arena_test(a_product_writes_the_order_that_its_reader_needs),
         arena_test(pieces_are_written_side_by_side_for_a_product),
+        arena_test(no_kernel_chooses_among_many_pieces),
         arena_test(collectives_keep_their_order),
         arena_test(empty_tensors_and_bare_outputs_work),
     };
