@@ -3,52 +3,18 @@
 #include "formats/onnx/ops.h"
 #include "tests/support/check.h"
 #include "tests/support/models.h"
-#include "tests/support/onnx_writer.h"
+#include "tests/support/onnx_rows.h"
 #include "tests/support/scratch.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static float elements[] = {1, -2, 3, 0, 5, -6};
-static const sw_tensor x = {{SW_F32, {2, {2, 3}}}, elements};
-
-static sw_model *model_of(sw_arena *arena, const char *nodes, int opset) {
-    onnx_file file = onnx_begin(arena, (sw_shape){.rank = -1});
-    file.opset = opset;
-    onnx_nodes(&file, nodes);
-    sw_model *model = NULL;
-    assert_ok(onnx_open(&file, &model));
-    return model;
-}
+static const sw_tensor x = {{SW_F32, {2, {2, 3}}}, row_elements};
 
 static const sw_graph *graph_of(sw_arena *arena, const char *nodes, bool training) {
     return build_model(arena, model_of(arena, nodes, 20), (sw_model_request){&x, .training = training}).graph;
 }
-
-// `result` is a type and then the elements.
-static void assert_gives(sw_arena *arena, int opset, const char *nodes, const char *result) {
-    const sw_model *model = model_of(arena, nodes, opset);
-    const sw_graph *graph = build_model(arena, model, (sw_model_request){.inputs = &x}).graph;
-    const sw_tensor *y = run_model(arena, model, graph, &x, model);
-    sw_short_text type = sw_type_text(&y->type);
-    if (strncmp(result, type.chars, strlen(type.chars)) != 0)
-        fail_msg("%s: gives %s, expected %s", nodes, type.chars, result);
-    char *next = strchr(result, ']') + 1;
-    for (int64_t i = 0; i < sw_shape_size(&y->type.shape); i++) {
-        double wanted = strtod(next, &next);
-        if (!(fabs(sw_tensor_real(y, i) - wanted) <= 1e-5 * (1 + fabs(wanted))))
-            fail_msg("%s: element %d is %g, expected %g", nodes, (int)i, sw_tensor_real(y, i), wanted);
-    }
-    assert_string_equal(next, "");
-}
-
-#define assert_rows(opset, ...)                                                                              \
-    do {                                                                                                     \
-        static const char *const rows[][2] = {__VA_ARGS__};                                                  \
-        for (int i = 0; i < SW_COUNT(rows); i++)                                                             \
-            assert_gives(*state, (opset), rows[i][0], rows[i][1]);                                           \
-    } while (0)
 
 // x as one sample with one channel, in a row and in a plane, and as two channels.
 #define ROW "Reshape x [1,1,6] > r;"
@@ -192,11 +158,8 @@ static void bad_nodes_are_named(void **state) {
         {ROW "MaxPool r > y kernel_shape=[2] strides=[0]", "strides has the value 0"},
         {CHANNELS "BatchNormalization r [1.0,1] [0.0,0] [0.0,0] [1.0,1] > a i; Neg i > y", "'i' is an optional output"},
     };
-    for (int i = 0; i < SW_COUNT(rows); i++) {
-        const sw_model *model = model_of(*state, rows[i][0], 20);
-        assert_fails(model->build(model, *state, &(sw_model_request){.inputs = &x}, &(sw_forward){0}),
-                     SW_INVALID, "model.onnx: node 'y' (", rows[i][1]);
-    }
+    for (int i = 0; i < SW_COUNT(rows); i++)
+        assert_refuses(*state, 20, rows[i][0], rows[i][1]);
 }
 // clang-format on
 

@@ -151,12 +151,17 @@ static void put_attribute(sw_text *node, const char *name, const char *value) {
     sw_text attribute = sw_text_in(node->arena);
     literal given;
     put_string(&attribute, 1, name);
-    if (!parse_literal(value, &given)) {
+    if (value[0] == '[' && isalpha((unsigned char)value[1])) {
+        for (const char *next = value + 1; *next; next += strcspn(next, ",]") + 1)
+            put_bytes(&attribute, 9, next, strcspn(next, ",]"));
+        put_number(&attribute, 20, 8);
+    } else if (!parse_literal(value, &given)) {
         put_string(&attribute, 4, value);
         put_number(&attribute, 20, 3);
     } else if (given.type == ONNX_F32) {
-        put_float(&attribute, 2, (float)given.values[0]);
-        put_number(&attribute, 20, 1);
+        for (int i = 0; i < given.count; i++)
+            put_float(&attribute, given.is_list ? 7 : 2, (float)given.values[i]);
+        put_number(&attribute, 20, given.is_list ? 6 : 1);
     } else {
         for (int i = 0; i < given.count; i++)
             put_number(&attribute, given.is_list ? 8 : 3, (int64_t)given.values[i]);
