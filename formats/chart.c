@@ -143,6 +143,11 @@ static void draw_bar(drawing *d, const sw_bar *bar) {
                 right - left, down(d, bar->row) - thickness / 2, thickness, sw_colour_text(series->colour),
                 series->is_faint ? " opacity='.4'" : "");
     end_element(d, "rect", bar->note);
+    if (bar->label && (right - left) * WIDTH / 100 >= LETTER * (double)strlen(bar->label))
+        sw_text_add(&d->out,
+                    "<text x='%.2f%%' y='%.1f' font-size='11' text-anchor='middle' fill='#fff' "
+                    "pointer-events='none' class='crowded'>%s</text>\n",
+                    (left + right) / 2, down(d, bar->row) + 4, text_of(d, bar->label));
 }
 
 static const char *stroke_of(const drawing *d, const sw_series *series) {
@@ -316,7 +321,7 @@ void sw_chart_stack(sw_arena *arena, sw_chart *chart, const double *values) {
                                                unit ? unit : "");
             if (!isfinite(value))
                 continue;
-            SW_PUSH(arena, &bars, (sw_bar){row, s, *end, *end + value, note});
+            SW_PUSH(arena, &bars, (sw_bar){row, s, *end, *end + value, .note = note});
             *end += value;
         }
     }

@@ -57,6 +57,7 @@ typedef struct {
     int row, series;
     double begin, end;
     const char *note;
+    const char *label; // a few letters, which stand on it if it is wide enough
 } sw_bar;
 
 typedef struct {
