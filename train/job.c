@@ -92,15 +92,12 @@ static sw_status read_key(sw_arena *arena, sw_job *job, const sw_job_key *key) {
     return key->kind->read(&slot, node);
 }
 
-// Unsupported keys come first: a job that asks for one should hear of that, not of what it then lacks.
-static int turn_of(const sw_job_key *key) {
-    return key->kind == &sw_job_unsupported ? 0 : key->derive ? 2 : 1;
-}
-
+// Keys whose defaults derive from others come second.
 static sw_status read_keys(sw_arena *arena, sw_job *job, const char *const *sections) {
-    for (int turn = 0; turn <= 2; turn++)
+    for (int turn = 0; turn < 2; turn++)
         for (int i = 0; sw_job_key_number(i); i++)
-            if (turn_of(sw_job_key_number(i)) == turn && is_within(sw_job_key_number(i)->path, sections))
+            if ((sw_job_key_number(i)->derive != NULL) == turn &&
+                is_within(sw_job_key_number(i)->path, sections))
                 SW_TRY(read_key(arena, job, sw_job_key_number(i)));
     return SW_OK;
 }

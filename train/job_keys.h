@@ -28,8 +28,6 @@ extern const sw_job_kind sw_job_rank_stages, sw_job_stage_cuts, sw_job_rank_budg
 extern const sw_job_kind sw_job_custom_ops;
 // Another spelling of other keys, which sw_job_unify reads.
 extern const sw_job_kind sw_job_spelling;
-// A key that this version knows but does not build. Its `words` are the values that ask for nothing.
-extern const sw_job_kind sw_job_unsupported;
 
 typedef struct {
     double low, high; // both inside

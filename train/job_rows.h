@@ -28,8 +28,6 @@ static const sw_job_range long_count = {1, 0x1p40, "from 1 to 2^40"};
 #define KEY(field, type, ...) FIELD(#field, field, type, __VA_ARGS__)
 #define SPELLING(text, ...)                                                                                  \
     { .path = (text), .kind = &sw_job_spelling, .help = __VA_ARGS__ }
-#define UNSUPPORTED(text, ...)                                                                               \
-    { .path = (text), .kind = &sw_job_unsupported, .words = WORDS(__VA_ARGS__) }
 
 #define SECTION(name, rows) const sw_job_section sw_job_##name##_section = {rows, SW_COUNT(rows)}
 

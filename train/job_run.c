@@ -50,8 +50,9 @@ static const sw_job_key output_keys[] = {
         .range = &extent, .fallback = "2"),
     KEY(output.resume, resume, "auto goes on from the folder's checkpoint; false starts afresh",
         .fallback = "auto"),
-
-    UNSUPPORTED("output.trace", "false"),
+    KEY(output.trace, flag, "write some steps' kernels, messages and waits to trace.json", .fallback = "false"),
+    KEY(output.trace_from, integer, "the first step in the trace", .range = &long_count),
+    KEY(output.trace_steps, integer, "how many steps the trace holds", .range = &long_count, .fallback = "50"),
 };
 // clang-format on
 SECTION(output, output_keys);

@@ -159,8 +159,7 @@ static const char *add_entries(sw_arena *arena, candidates *known, const char *s
     for (int i = 0; sw_job_key_number(i); i++) {
         const char *rest = inside(sw_job_key_number(i)->path, section);
         const char *name = rest ? sw_arena_format(arena, "%.*s", (int)strcspn(rest, "."), rest) : NULL;
-        if (name && add_candidate(arena, known, name, join(arena, section, name)) &&
-            sw_job_key_number(i)->kind != &sw_job_unsupported)
+        if (name && add_candidate(arena, known, name, join(arena, section, name)))
             sw_text_add(&list, "%s%s", list.length ? ", " : "", name);
     }
     return list.chars;

@@ -267,29 +267,3 @@ static sw_tree *write_path(const sw_job_slot *slot) {
 }
 
 const sw_job_kind sw_job_path = {read_path, write_path};
-
-static bool means(sw_arena *arena, const sw_tree *node, const char *word) {
-    const sw_tree *plain = sw_tree_plain(arena, word);
-    bool truth = false;
-    int64_t size = 0;
-    if (plain->kind == SW_TREE_BOOL)
-        return sw_tree_as_bool(node, &truth) && truth == (plain->integer != 0);
-    if (plain->kind == SW_TREE_INTEGER)
-        return sw_tree_as_bytes(node, &size) && size == plain->integer; // 0KiB is 0
-    if (node->kind == SW_TREE_LIST)
-        return !node->children.count && !strcmp(word, "[]");
-    return sw_job_is_word(node, word);
-}
-
-static sw_status read_unsupported(const sw_job_slot *slot, const sw_tree *node) {
-    const sw_job_key *key = slot->key;
-    for (int i = 0; key->words[i]; i++)
-        if (means(slot->arena, node, key->words[i]))
-            return SW_OK;
-    if (!key->words[0])
-        return sw_tree_error(node, "%s is not supported by this version; remove the key", key->path);
-    return sw_tree_error(node, "%s: %s is not supported by this version; remove the key, or set it to %s",
-                         key->path, describe(slot, node), alternatives(slot->arena, key->words));
-}
-
-const sw_job_kind sw_job_unsupported = {read_unsupported, NULL};

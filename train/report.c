@@ -221,6 +221,14 @@ sw_status sw_write_plan(sw_arena *arena, const char *path, const sw_setup *setup
     return write_json(arena, path, root);
 }
 
+static void describe_time(sw_arena *arena, sw_tree *map, const char *prefix, const sw_rank_forecast *time) {
+    static const char *const parts[] = {"busy", "pipeline", "sum"};
+    const double seconds[] = {time->busy_seconds, time->pipeline_seconds, time->sum_seconds};
+    for (int i = 0; i < SW_COUNT(parts); i++)
+        sw_tree_set(arena, map, sw_arena_format(arena, "%s%s_ms", prefix, parts[i]),
+                    sw_milliseconds(arena, seconds[i]));
+}
+
 static sw_tree *describe_rank(sw_arena *arena, const sw_rank_report *report, const sw_rank_forecast *time) {
     sw_tree *map = sw_tree_map(arena);
     sw_tree_set(arena, map, "device", sw_tree_string(arena, report->device));
@@ -238,9 +246,7 @@ static sw_tree *describe_rank(sw_arena *arena, const sw_rank_report *report, con
     set_integer(arena, map, "activation_bytes", (int64_t)report->activation_bytes);
     set_integer(arena, map, "recomputed_bytes", (int64_t)report->recomputed_bytes);
     set_integer(arena, map, "boundary_copy_bytes", (int64_t)report->boundary_copy_bytes);
-    sw_tree_set(arena, map, "predicted_busy_ms", sw_milliseconds(arena, time->busy_seconds));
-    sw_tree_set(arena, map, "predicted_pipeline_ms", sw_milliseconds(arena, time->pipeline_seconds));
-    sw_tree_set(arena, map, "predicted_sum_ms", sw_milliseconds(arena, time->sum_seconds));
+    describe_time(arena, map, "predicted_", time);
     sw_tree_set(arena, map, "recompute_share", rounded(arena, report->recompute_share));
     sw_tree_set(arena, map, "peak_bytes", sw_tree_null(arena));
     return map;
@@ -268,6 +274,7 @@ sw_status sw_write_summary(sw_arena *arena, const char *path, const sw_setup *se
         compiled = sw_max(compiled, reports[rank].compiled_kernels);
         tuned = sw_max(tuned, reports[rank].tuned_kernels);
         set_integer(arena, ranks->children.items[rank], "peak_bytes", (int64_t)reports[rank].peak_bytes);
+        describe_time(arena, ranks->children.items[rank], "", &reports[rank].measured);
     }
     set_integer(arena, root, "steps", times->steps);
     set_integer(arena, root, "resumed_after", times->resumed);

@@ -23,7 +23,8 @@ typedef struct {
     size_t host_bytes;              // the same, of what a rank with a GPU keeps on its host
     // Measured when the report was made.
     int compiled_kernels, tuned_kernels;
-    size_t peak_bytes; // the process's resident memory, or its GPU's
+    size_t peak_bytes;         // the process's resident memory, or its GPU's
+    sw_rank_forecast measured; // of a typical step, once the run has ended
 } sw_rank_report;
 
 // Collective. Every rank gets an entry for each rank.

@@ -11,6 +11,7 @@
 #include "train/profile.h"
 #include "train/requests.h"
 #include "train/resume.h"
+#include "train/views/views.h"
 #include "train/weights_file.h"
 
 #include <inttypes.h>
@@ -31,6 +32,7 @@ typedef struct {
     sw_balancer balancer; // with no setup if shares stay
     sw_rank_report *reports;
     sw_folder folder;
+    sw_views *views;
     sw_resumption resumption;
     sw_group *savers; // the workers and rank 0; NULL on the other ranks, as is the saver
     sw_saver *saver;
@@ -124,6 +126,13 @@ static sw_status begin_results(training_run *run) {
     return SW_OK;
 }
 
+// Collective.
+static sw_status open_views(training_run *run) {
+    sw_viewed_run viewed = {run->world,         &run->groups,         &run->setup,          &run->folder,
+                            run->times.resumed, run->observer.notice, run->observer.context};
+    return sw_agree(run->world, sw_views_open(run->arena, &viewed, run->reports, &run->views));
+}
+
 static bool evaluates_after(const training_run *run, int64_t step) {
     int64_t every = run->job->data.eval.every;
     return sw_data_eval_samples(run->setup.task.data) &&
@@ -152,8 +161,16 @@ static sw_status record_step(training_run *run, int64_t step, const step_news *n
                                     "; parallel.rebalance=false keeps them",
                                     step));
     SW_TRY(sw_folder_log(&run->folder, &record));
+    sw_views_log(run->views, &record);
     if (run->observer.step)
         run->observer.step(run->observer.context, &record);
+    return SW_OK;
+}
+
+static sw_status evaluate(training_run *run, sw_evaluation *evaluation) {
+    double start = sw_now();
+    SW_TRY(sw_replica_evaluate(&run->setup.replica, evaluation));
+    sw_views_note(run->views, "evaluation", start);
     return SW_OK;
 }
 
@@ -168,9 +185,10 @@ static sw_status take_step(training_run *run, int64_t step, step_news *news) {
     sw_watch_step(run->watch, run->longest_step, reports);
     SW_TRY(sw_replica_step(replica, step, &news->outcome));
     sw_watch_step(run->watch, 0, false);
+    news->seconds = sw_now() - start;
+    SW_TRY(sw_views_after_step(run->views));
     if (news->outcome.not_finite)
         return SW_OK;
-    news->seconds = sw_now() - start;
     news->requests = replica->requests;
     run->longest_step = fmax(run->longest_step, news->seconds);
     if (step == run->times.resumed + 1)
@@ -178,7 +196,7 @@ static sw_status take_step(training_run *run, int64_t step, step_news *news) {
     if (run->balancer.setup && news->outcome.samples == run->setup.task.batch && step < run->times.steps)
         SW_TRY(sw_rebalance(&run->balancer, &news->rebalanced));
     news->evaluated = evaluates_after(run, step);
-    return news->evaluated ? sw_replica_evaluate(replica, &news->evaluation) : SW_OK;
+    return news->evaluated ? evaluate(run, &news->evaluation) : SW_OK;
 }
 
 static sw_status hear_of_step(training_run *run, int64_t step, step_news *news) {
@@ -190,6 +208,7 @@ static sw_status hear_of_step(training_run *run, int64_t step, step_news *news) 
 
 static sw_status follow_step(training_run *run, int64_t step, step_news *news) {
     SW_TRY(sw_pass_on_requests(&run->requests));
+    SW_TRY(sw_views_before_step(run->views, step));
     SW_TRY(run->setup.worker ? take_step(run, step, news) : hear_of_step(run, step, news));
     if (run->leads)
         return news->outcome.not_finite ? SW_OK : record_step(run, step, news);
@@ -216,8 +235,10 @@ static sw_status not_finite_error(int64_t step, const char *what) {
 
 // Collective over the savers.
 static sw_status save(training_run *run, int64_t step, sw_status (*how)(sw_saver *saver, int64_t step)) {
+    double start = sw_now();
     SW_TRY(sw_agree(run->savers, run->leads ? sw_folder_sync(&run->folder) : SW_OK));
     SW_TRY(how(run->saver, step));
+    sw_views_note(run->views, "checkpoint", start);
     run->requests.saved_at = sw_now();
     return SW_OK;
 }
@@ -298,7 +319,15 @@ static sw_status end_results(training_run *run) {
         SW_TRY(sw_share_verdict(run->world, run->savers ? save(run, run->times.steps, sw_save_now) : SW_OK));
     if (run->job->output.profile && count_timed_steps(run))
         SW_TRY(write_profile(run));
+    SW_TRY(sw_views_finish(run->views, run->reports, NULL));
     return sw_agree(run->world, run->leads ? write_summary(run) : SW_OK);
+}
+
+// Collective. A run that stops or diverges has no results, but it shows how far it came.
+static sw_status end_early(training_run *run, sw_status cause) {
+    sw_status status = sw_gather_reports(run->arena, run->world, &run->setup, &run->reports);
+    return sw_first_failure(
+        cause, status ? status : sw_views_finish(run->views, run->reports, sw_status_message(cause)));
 }
 
 // Collective.
@@ -316,8 +345,9 @@ static sw_status run_stages(training_run *run, const atomic_bool *stop) {
     SW_TRY(sw_gather_reports(run->arena, run->world, setup, &run->reports));
     SW_TRY(sw_agree(run->world, run->leads ? begin_results(run) : SW_OK));
     SW_TRY(prepare_saves(run, stop));
-    SW_TRY(take_all_steps(run));
-    return end_results(run);
+    SW_TRY(open_views(run));
+    sw_status cause = take_all_steps(run);
+    return cause ? end_early(run, cause) : end_results(run);
 }
 
 sw_status sw_train(const sw_group *world, const sw_job *job, double started, const atomic_bool *stop,

@@ -100,7 +100,8 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path: Path) -> None:
     run = attempt(job.save(tmp_path), tmp_path / "run", ranks=3)
     run.result.assert_failed(1, "step 3", "loss", "optimizer.lr")
     assert len(run.losses) == 2
-    assert sorted(path.name for path in run.folder.iterdir()) == ["job.yaml", "metrics.jsonl", "plan.json"]
+    left = {"events.out.tfevents.swingle", "job.yaml", "metrics.jsonl", "plan.json", "report.html"}
+    assert {path.name for path in run.folder.iterdir()} == left
 
 
 def test_a_gradient_that_is_not_finite_stops_the_run(tmp_path: Path) -> None:

@@ -140,7 +140,7 @@ def files_in(folder: Path) -> dict[Path, bytes]:
 def unmeasured_ranks(report: Any) -> list[dict[str, Any]]:
     """The ranks of a summary or of a plan, without the figures that may come from a measurement."""
     return [
-        {key: value for key, value in rank.items() if not key.startswith(("predicted_", "peak_"))}
+        {key: value for key, value in rank.items() if not key.endswith(("_ms", "peak_bytes"))}
         for rank in report["ranks"]
     ]
 

@@ -195,11 +195,7 @@ static void bad_files_are_refused_at_their_line(void **state) {
                  "applies only");
 }
 
-static void unbuilt_features_are_refused_unless_they_ask_for_nothing(void **state) {
-    const char *const refused[] = {"output.trace=on"};
-    for (int i = 0; i < SW_COUNT(refused); i++)
-        assert_fails(try_load(*state, plain_job, refused[i], &(sw_job){0}), SW_INVALID,
-                     "not supported by this version");
+static void defaults_that_are_spelled_out_change_nothing(void **state) {
     sw_job job = load(
         *state, "parallel.stages=auto;parallel.micro_batches=auto;output.trace=no;output.resume=auto;"
                 "model.frozen=[];recompute={enabled: true, peak_threshold: 0KiB};devices.use=[cpu, cuda]");
@@ -366,7 +362,7 @@ int main(void) {
         scratch_test(overrides_displace_and_reset),
         scratch_test(bad_overrides_are_refused),
         scratch_test(bad_files_are_refused_at_their_line),
-        scratch_test(unbuilt_features_are_refused_unless_they_ask_for_nothing),
+        scratch_test(defaults_that_are_spelled_out_change_nothing),
         scratch_test(fusion_flags_mean_what_the_keys_do),
         scratch_test(bad_fusion_settings_are_refused_at_their_line),
         scratch_test(the_resolved_job_loads_back),
