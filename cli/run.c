@@ -1,7 +1,7 @@
 #include "cli/command.h"
+#include "cli/one_rank.h"
 #include "cli/process.h"
 #include "train/infer.h"
-#include "train/survey.h"
 
 enum { INPUTS_FLAG, OUTPUTS_FLAG };
 
@@ -14,15 +14,8 @@ static sw_status run(sw_arena *arena, const sw_group *world, const sw_arguments 
         return sw_job_error(&settings, "fusion.dump_as_text",
                             "it writes into a run's folder, which only swingle train makes; remove it");
     bool idle = sw_group_rank(world) != 0;
-    sw_survey *survey = SW_NEW(arena, sw_survey, 1);
-    const char *warning = NULL;
-    SW_TRY(sw_survey_node(arena, world, &settings, idle, survey, &warning));
-    if (warning && !idle)
-        sw_print_message("note: ", warning);
-    sw_job_notices notices = sw_job_fusion_notices(
-        arena, &settings, &(sw_target){.kind = survey->gpu >= 0 ? SW_TARGET_GPU : SW_TARGET_CPU});
-    for (int i = 0; i < notices.count && !idle; i++)
-        sw_print_message("note: ", notices.items[i]);
+    sw_survey *survey = NULL;
+    SW_TRY(sw_survey_for_one_rank(arena, world, &settings, &survey));
     sw_infer_files files = {arguments->operand, arguments->flags[INPUTS_FLAG],
                             arguments->flags[OUTPUTS_FLAG]};
     const char *notice = NULL;

@@ -10,8 +10,12 @@ pkg_check_modules(SWINGLE_PACKAGES REQUIRED IMPORTED_TARGET hwloc yaml-0.1 libpr
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
+# libcsv has no package file.
+find_path(SWINGLE_CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(SWINGLE_CSV_LIBRARY csv REQUIRED)
+
 add_library(swingle_dependencies INTERFACE)
-target_include_directories(swingle_dependencies SYSTEM INTERFACE ${DNNL_INCLUDE_DIR})
+target_include_directories(swingle_dependencies SYSTEM INTERFACE ${DNNL_INCLUDE_DIR} ${SWINGLE_CSV_INCLUDE_DIR})
 target_link_libraries(swingle_dependencies INTERFACE MPI::MPI_C OpenMP::OpenMP_C ZLIB::ZLIB
-                      PkgConfig::SWINGLE_PACKAGES ${DNNL_LIBRARY} ${CMAKE_DL_LIBS} m)
+                      PkgConfig::SWINGLE_PACKAGES ${DNNL_LIBRARY} ${SWINGLE_CSV_LIBRARY} ${CMAKE_DL_LIBS} m)
 target_link_options(swingle_dependencies INTERFACE LINKER:--as-needed)

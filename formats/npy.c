@@ -1,9 +1,11 @@
 // NumPy's format: a magic string, a version, the header's length, and a header such as
 // {'descr': '<f4', 'fortran_order': False, 'shape': (7, 4), }
 #include "base/numbers.h"
+#include "base/text.h"
 #include "formats/raw_array.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,4 +104,18 @@ sw_status sw_npy_header(sw_arena *arena, sw_bytes file, sw_raw_header *header) {
     SW_TRY(sw_raw_check_header_end(file, header->data_start));
     int shown = (int)sw_min(length, MAX_HEADER_BYTES);
     return read_dictionary(sw_arena_format(arena, "%.*s", shown, (const char *)file.data + start), header);
+}
+
+sw_bytes sw_npy_format_header(sw_arena *arena, const sw_type *type) {
+    enum { START = MAGIC_BYTES + VERSION_BYTES + sizeof(uint16_t), ALIGNMENT = 64 };
+    sw_text dictionary = sw_text_in(arena), header = sw_text_in(arena);
+    sw_text_add(&dictionary, "{'descr': '<%s', 'fortran_order': False, 'shape': (", descrs[type->dtype]);
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        sw_text_add(&dictionary, "%" PRId64 ", ", type->shape.dims[axis]);
+    sw_text_add(&dictionary, ")}");
+    uint16_t length = (uint16_t)(sw_round_up(START + (int64_t)dictionary.length + 1, ALIGNMENT) - START);
+    sw_text_add(&header, "%s\1%c", magic, 0);
+    sw_text_add_bytes(&header, &length, sizeof length);
+    sw_text_add(&header, "%-*s\n", length - 1, dictionary.chars);
+    return (sw_bytes){(const unsigned char *)header.chars, header.length};
 }

@@ -17,6 +17,9 @@ bool sw_is_idx(sw_bytes file);
 SW_NODISCARD sw_status sw_npy_header(sw_arena *arena, sw_bytes file, sw_raw_header *header);
 SW_NODISCARD sw_status sw_idx_header(sw_bytes file, sw_raw_header *header);
 
+// All of an npy file that comes before the elements of a row-major array, whose type NumPy has.
+sw_bytes sw_npy_format_header(sw_arena *arena, const sw_type *type);
+
 // Fails when the file is shorter than a header that ends at `end`.
 SW_NODISCARD sw_status sw_raw_check_header_end(sw_bytes file, size_t end);
 

@@ -113,6 +113,13 @@ sw_tree *sw_tree_list(sw_arena *arena) {
     return new_node(arena, (sw_tree){.kind = SW_TREE_LIST}, NULL);
 }
 
+sw_tree *sw_tree_strings(sw_arena *arena, const char *const *texts, int count) {
+    sw_tree *list = sw_tree_list(arena);
+    for (int i = 0; i < count; i++)
+        sw_tree_append(arena, list, sw_tree_string(arena, texts[i]));
+    return list;
+}
+
 sw_tree *sw_tree_map(sw_arena *arena) {
     return new_node(arena, (sw_tree){.kind = SW_TREE_MAP}, NULL);
 }

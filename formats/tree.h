@@ -66,6 +66,7 @@ sw_tree *sw_tree_float(sw_arena *arena, float value); // likewise, read back as 
 sw_tree *sw_tree_string(sw_arena *arena, const char *text);
 sw_tree *sw_tree_plain(sw_arena *arena, const char *text); // of the kind that YAML gives unquoted text
 sw_tree *sw_tree_list(sw_arena *arena);
+sw_tree *sw_tree_strings(sw_arena *arena, const char *const *texts, int count); // a list
 sw_tree *sw_tree_map(sw_arena *arena);
 // Both return `child`. Setting replaces an entry of that key.
 sw_tree *sw_tree_append(sw_arena *arena, sw_tree *list, sw_tree *child);

@@ -5,7 +5,6 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "train/data_column.h"
-#include "train/data_order.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,7 +15,6 @@ typedef struct {
     sw_column *columns; // one for each of the model's inputs, then the target
     int64_t rows;       // of each column
     int64_t size;       // samples
-    int64_t *members;   // the rows that are samples, rising; NULL for all of them
 } split;
 
 struct sw_data {
@@ -24,6 +22,8 @@ struct sw_data {
     const sw_model *model;
     int target; // the last column
     split train, eval;
+    sw_holdout holdout;             // where the two share their columns
+    const sw_preparations *learned; // NULL, or how the run read its data whose model now predicts
 };
 
 // Each use of the seed has a stream of its own.
@@ -69,13 +69,6 @@ static sw_status check_names(sw_arena *arena, const sw_model *model, const sw_jo
     return SW_OK;
 }
 
-static const sw_job_source *find_source(const sw_job_sources *sources, const char *name) {
-    for (int i = 0; i < sources->count; i++)
-        if (!strcmp(sources->items[i].name, name))
-            return &sources->items[i];
-    return NULL;
-}
-
 static sw_status count_rows(const sw_data *data, split *part) {
     const sw_column *first = NULL;
     for (const sw_column *column = part->columns; column <= part->columns + data->target; column++) {
@@ -85,19 +78,28 @@ static sw_status count_rows(const sw_data *data, split *part) {
         part->size = part->rows = first->store.type.shape.dims[0];
         if (column->store.type.shape.dims[0] != part->rows)
             return sw_error(SW_INVALID,
-                            "%s: %s has %" PRId64 " samples, expected %" PRId64
-                            " as in %s; give files of one data set",
-                            column->source->where, column->source->file, column->store.type.shape.dims[0],
-                            part->rows, first->source->file);
+                            "%s: %s%s has %" PRId64 " samples, expected %" PRId64
+                            " as in %s%s; give files of one data set",
+                            column->source->where, column->source->file, sw_other_shards(column->source),
+                            column->store.type.shape.dims[0], part->rows, first->source->file,
+                            sw_other_shards(first->source));
     }
     return SW_OK;
 }
 
 static sw_status open_corpus(sw_arena *arena, sw_data *data, const sw_job_source *corpus, split *part) {
     part->columns = SW_NEW(arena, sw_column, data->target + 1);
-    SW_TRY(sw_columns_of_tokens(arena, corpus, data->job->data.length, true, data->model, part->columns,
-                                &part->columns[data->target]));
+    SW_TRY(sw_columns_of_tokens(arena, corpus, data->job->data.length, data->model, part->columns,
+                                data->learned ? NULL : &part->columns[data->target]));
     return count_rows(data, part);
+}
+
+static sw_status open_column(sw_arena *arena, sw_data *data, const sw_job_source *source, split *part,
+                             int index) {
+    const sw_preparation *like = part == &data->eval ? &data->train.columns[index].prepared
+                                 : data->learned     ? sw_find_preparation(data->learned, source->name)
+                                                     : NULL;
+    return sw_column_open(arena, source, like, &part->columns[index]);
 }
 
 // Evaluation runs the graph that training does, so its samples take the training samples' shapes.
@@ -109,18 +111,18 @@ static sw_status open_files(sw_arena *arena, sw_data *data, bool for_eval) {
     part->columns = SW_NEW(arena, sw_column, data->target + 1);
     for (int i = 0; i < data->target; i++) {
         const sw_port *port = &data->model->inputs.items[i];
-        const sw_job_source *source = find_source(sources, port->name);
+        const sw_job_source *source = sw_job_find_source(sources, port->name);
         if (!source)
             return sw_job_error(data->job, for_eval ? "data.eval.inputs" : "data.inputs",
                                 "no file feeds the input '%s' of %s; add one under that name", port->name,
                                 data->model->name);
-        SW_TRY(sw_column_open(arena, source, &part->columns[i]));
+        SW_TRY(open_column(arena, data, source, part, i));
         SW_TRY(sw_column_fit(&part->columns[i],
                              for_eval ? data->train.columns[i].sample : sw_sample_type(port->type)));
     }
     const sw_job_source *target = for_eval ? &given->eval.target : &given->target;
     if (target->file)
-        SW_TRY(sw_column_open(arena, target, &part->columns[data->target]));
+        SW_TRY(open_column(arena, data, target, part, data->target));
     return count_rows(data, part);
 }
 
@@ -139,7 +141,7 @@ static sw_status check_synthetic(const sw_data *data, sw_type sample, const char
 
 static sw_status open_synthetic(sw_arena *arena, sw_data *data) {
     int64_t samples = data->job->data.samples;
-    data->train = (split){SW_NEW(arena, sw_column, data->target + 1), samples, samples, NULL};
+    data->train = (split){SW_NEW(arena, sw_column, data->target + 1), samples, samples};
     for (int i = 0; i <= data->target; i++)
         data->train.columns[i].key = key_for(data, FOR_SYNTHESIS, i);
     for (int i = 0; i < data->target; i++) {
@@ -150,22 +152,25 @@ static sw_status open_synthetic(sw_arena *arena, sw_data *data) {
     return SW_OK;
 }
 
-// Selection sampling (Knuth's Algorithm S): each row is held out with the chance that the rest leave it.
-static sw_status hold_out(sw_arena *arena, sw_data *data) {
+static sw_status hold_out(sw_data *data) {
     int64_t rows = data->train.rows, held = llround(data->job->data.eval.fraction * (double)rows);
     if (held < 1 || held >= rows)
         return sw_job_error(data->job, "data.eval.fraction",
                             "%g of %" PRId64 " samples leaves none to %s on; change it, or give more data",
                             data->job->data.eval.fraction, rows, held < 1 ? "evaluate" : "train");
-    void *members = NULL;
-    SW_TRY(sw_arena_reserve(arena, (size_t)rows * sizeof(int64_t), &members));
-    data->eval = (split){data->train.columns, rows, 0, members};
-    data->train = (split){data->train.columns, rows, 0, (int64_t *)members + held};
-    uint64_t key = key_for(data, FOR_HOLDING_OUT, 0);
-    for (int64_t row = 0; row < rows; row++) {
-        int64_t draw = (int64_t)(sw_random_bits(key, (uint64_t)row) % (uint64_t)(rows - row));
-        split *part = draw < held - data->eval.size ? &data->eval : &data->train;
-        part->members[part->size++] = row;
+    data->holdout = (sw_holdout){rows, held, key_for(data, FOR_HOLDING_OUT, 0)};
+    data->eval = (split){data->train.columns, rows, held};
+    data->train.size = rows - held;
+    return SW_OK;
+}
+
+static sw_status standardize(sw_arena *arena, const sw_data *data) {
+    for (sw_column *column = data->train.columns; column <= data->train.columns + data->target; column++) {
+        if (!column->source || !column->source->standardize || data->learned)
+            continue;
+        SW_TRY(sw_column_standardize(arena, column, &data->holdout));
+        if (column < data->train.columns + data->target) // the target is fitted later
+            SW_TRY(sw_column_fit(column, column->sample));
     }
     return SW_OK;
 }
@@ -184,21 +189,37 @@ static sw_status check_length(const sw_data *data) {
     return SW_OK;
 }
 
-sw_status sw_data_open(sw_arena *arena, const sw_job *job, const sw_model *model, sw_data **opened) {
+sw_status sw_data_open_like(sw_arena *arena, const sw_job *job, const sw_model *model,
+                            const sw_preparations *learned, sw_data **opened) {
     sw_data *data = SW_NEW(arena, sw_data, 1);
-    *data = (sw_data){.job = job, .model = model, .target = model->inputs.count};
+    *data = (sw_data){.job = job, .model = model, .target = model->inputs.count, .learned = learned};
     *opened = data;
     SW_TRY(check_ports(model));
     SW_TRY(job->data.synthetic     ? open_synthetic(arena, data)
            : job->data.tokens.file ? open_corpus(arena, data, &job->data.tokens, &data->train)
                                    : open_files(arena, data, false));
+    if (job->data.eval.fraction > 0)
+        SW_TRY(hold_out(data));
+    SW_TRY(standardize(arena, data));
     if (job->data.eval.tokens.file)
         SW_TRY(open_corpus(arena, data, &job->data.eval.tokens, &data->eval));
     if (job->data.eval.inputs.count)
         SW_TRY(open_files(arena, data, true));
-    if (job->data.eval.fraction > 0)
-        SW_TRY(hold_out(arena, data));
     return check_length(data);
+}
+
+sw_status sw_data_open(sw_arena *arena, const sw_job *job, const sw_model *model, sw_data **data) {
+    return sw_data_open_like(arena, job, model, NULL, data);
+}
+
+sw_status sw_data_write_preparations(const sw_data *data, const char *path) {
+    sw_arena *arena = sw_arena_create();
+    sw_preparations all = {0};
+    for (int i = 0; i <= data->target; i++)
+        SW_PUSH(arena, &all, data->train.columns[i].prepared);
+    sw_status status = sw_preparations_write(path, &all);
+    sw_arena_destroy(arena);
+    return status;
 }
 
 sw_type sw_data_input_type(const sw_data *data, int input, int64_t samples) {
@@ -216,6 +237,10 @@ static bool has_eval_files(const sw_data *data) {
 static sw_status expect(const sw_data *data, sw_column *columns, const sw_data_needs *needs) {
     for (int i = 0; i < data->target && needs->input_bounds; i++)
         columns[i].bound = needs->input_bounds[i];
+    for (int i = 0; i < data->target && needs->input_ignored; i++) {
+        columns[i].ignore_index = needs->input_ignored[i];
+        columns[i].is_label = columns[i].ignore_index != 0;
+    }
     sw_column *target = &columns[data->target];
     if (!sw_shape_size(&needs->target.shape)) {
         *target = (sw_column){.sample = needs->target};
@@ -294,6 +319,8 @@ sw_batch sw_data_eval_batch(const sw_data *data, int64_t index) {
 enum { BLOCK = 256 };
 typedef struct {
     const split *part;
+    const sw_holdout *holdout;
+    bool for_eval;
     bool is_shuffled;
     sw_order order;
     int64_t position, end; // in the epoch
@@ -302,6 +329,8 @@ typedef struct {
 
 static row_walk start_walk(const sw_data *data, const sw_batch *batch, int64_t first, int64_t count) {
     row_walk walk = {.part = batch->for_eval ? &data->eval : &data->train,
+                     .holdout = &data->holdout,
+                     .for_eval = batch->for_eval,
                      .is_shuffled = data->job->data.shuffle && !batch->for_eval,
                      .position = batch->start + first,
                      .end = batch->start + first + count};
@@ -317,8 +346,8 @@ static int next_rows(row_walk *walk) {
         sw_order_list(&walk->order, walk->position, count, walk->rows);
     for (int i = 0; !walk->is_shuffled && i < count; i++)
         walk->rows[i] = walk->position + i;
-    for (int i = 0; walk->part->members && i < count; i++)
-        walk->rows[i] = walk->part->members[walk->rows[i]];
+    for (int i = 0; walk->holdout->held && i < count; i++)
+        walk->rows[i] = (walk->for_eval ? sw_held_row : sw_kept_row)(walk->holdout, walk->rows[i]);
     walk->position += count;
     return count;
 }
@@ -326,7 +355,7 @@ static int next_rows(row_walk *walk) {
 void sw_data_fill(const sw_data *data, const sw_batch *batch, int64_t first, int64_t count,
                   void *const *inputs, void *target) {
     row_walk walk = start_walk(data, batch, first, count);
-    bool is_one_run = !walk.is_shuffled && !walk.part->members;
+    bool is_one_run = !walk.is_shuffled && !data->holdout.held;
     for (int64_t done = 0, rows; done < count; done += rows) {
         rows = is_one_run ? count : next_rows(&walk);
         for (int i = 0; i <= data->target; i++) {

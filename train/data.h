@@ -9,12 +9,20 @@
 #pragma once
 
 #include "train/job.h"
+#include "train/preparation.h"
 
 typedef struct sw_data sw_data;
 
 // The data lives in the arena, and borrows the job and the model.
 SW_NODISCARD sw_status sw_data_open(sw_arena *arena, const sw_job *job, const sw_model *model,
                                     sw_data **data);
+
+// The same for samples to predict from, which are read as an earlier run read its own. They have no target.
+SW_NODISCARD sw_status sw_data_open_like(sw_arena *arena, const sw_job *job, const sw_model *model,
+                                         const sw_preparations *learned, sw_data **data);
+
+// Records the columns, labels and statistics of the training data, if it has any.
+SW_NODISCARD sw_status sw_data_write_preparations(const sw_data *data, const char *path);
 
 // The type of `samples` samples of one of the model's inputs. Axis 0 counts them.
 sw_type sw_data_input_type(const sw_data *data, int input, int64_t samples);
@@ -28,6 +36,8 @@ typedef struct {
     // NULL, or for each of the model's inputs the size of the smallest table that it indexes, else 0.
     // A synthetic integer input with no bound is all ones, which suits a mask.
     const int64_t *input_bounds;
+    // NULL, or for each the value outside its bound that a loss within the model ignores, else 0.
+    const int64_t *input_ignored;
     bool is_probability; // the target's floats lie in [0, 1]
 } sw_data_needs;
 

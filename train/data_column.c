@@ -1,6 +1,9 @@
 // Fitting a column's shape to the model's.
 #include "train/data_column.h"
 
+#include "base/text.h"
+
+#include <inttypes.h>
 #include <string.h>
 
 sw_status sw_column_error(const sw_column *column, const char *format, ...) {
@@ -8,7 +11,12 @@ sw_status sw_column_error(const sw_column *column, const char *format, ...) {
     va_start(arguments, format);
     sw_status status = sw_verror(SW_INVALID, format, arguments);
     va_end(arguments);
-    return sw_context(status, "%s: %s", column->source->where, column->source->file);
+    const sw_job_source *source = column->source;
+    return sw_context(status, "%s: %s%s", source->where, source->file, sw_other_shards(source));
+}
+
+const char *sw_other_shards(const sw_job_source *source) {
+    return source->files.count > 1 ? " with its other shards" : "";
 }
 
 sw_type sw_sample_type(sw_type type) {
@@ -79,18 +87,48 @@ static const char *shape_remedy(const sw_column *column, const sw_shape *found, 
     return "check that it is the right file for this model, with its samples along the first axis";
 }
 
+static sw_status check_labels(const sw_column *column) {
+    enum { SHOWN = 12 };
+    const sw_texts *labels = &column->prepared.labels;
+    bool takes_floats = sw_dtype_is_float(column->sample.dtype);
+    if (column->is_probability &&
+        (column->prepared.features || (labels->count && sw_column_is_scaled(column))))
+        return sw_column_error(column, "targets from 0 to 1 cannot be standardized, nor labels scaled");
+    if (!labels->count ||
+        (column->is_probability ? labels->count == 2
+                                : !takes_floats && (!column->bound || labels->count <= column->bound)))
+        return SW_OK;
+    sw_arena *arena = sw_arena_create();
+    sw_text found = sw_text_in(arena);
+    for (int i = 0; i < labels->count && i <= SHOWN; i++)
+        sw_text_add(&found, i == SHOWN ? " and more" : i ? ", '%.40s'" : "'%.40s'", labels->items[i]);
+    const char *expected = column->is_probability ? "two, for binary cross-entropy"
+                           : takes_floats
+                               ? "numbers; only a classifier's target and an input of integers take text"
+                               : sw_arena_format(arena,
+                                                 "at most the model's %" PRId64
+                                                 " classes; mend a misspelt one, or widen the model's output",
+                                                 column->bound);
+    sw_status status = sw_column_error(column, "found %d text labels (%s), expected %s", labels->count,
+                                       found.chars, expected);
+    sw_arena_destroy(arena);
+    return status;
+}
+
 sw_status sw_column_fit(sw_column *column, sw_type wanted) {
     const sw_shape *whole = &column->store.type.shape;
     sw_shape found = sw_sample_type(column->store.type).shape;
     column->sample = wanted;
+    SW_TRY(check_labels(column));
     if (!fit_shape(&found, &column->sample.shape))
         return sw_column_error(column, "found shape %s, so samples of %s, expected samples of %s; %s",
                                sw_shape_text(whole).chars, sw_shape_text(&found).chars,
                                pattern_text(&wanted.shape).chars,
                                shape_remedy(column, &found, &wanted.shape));
-    if (!sw_dtype_is_float(wanted.dtype) && (column->source->scale != 1 || column->source->divide != 1))
+    if (!sw_dtype_is_float(wanted.dtype) && sw_column_is_scaled(column))
         return sw_column_error(column,
-                               "the values are read as %s, which cannot be scaled; remove scale and divide",
+                               "the values are read as %s, which cannot be scaled; remove scale, divide and "
+                               "standardize",
                                sw_dtype_name(wanted.dtype));
     return SW_OK;
 }

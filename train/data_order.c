@@ -48,3 +48,19 @@ void sw_order_list(const sw_order *order, int64_t first, int count, int64_t *ent
         while (entries[i] >= order->size)
             encipher(order, &entries[i], 1);
 }
+
+static int64_t stretch_start(const sw_holdout *holdout, int64_t stretch) {
+    return (int64_t)((__uint128_t)stretch * (uint64_t)holdout->rows / (uint64_t)holdout->held);
+}
+
+int64_t sw_held_row(const sw_holdout *holdout, int64_t index) {
+    int64_t start = stretch_start(holdout, index), length = stretch_start(holdout, index + 1) - start;
+    return start + (int64_t)(sw_split_mix(holdout->key, (uint64_t)index) % (uint64_t)length);
+}
+
+// Stretch s has s * kept / held kept rows before it, rounded down.
+int64_t sw_kept_row(const sw_holdout *holdout, int64_t index) {
+    uint64_t kept = (uint64_t)(holdout->rows - holdout->held);
+    int64_t stretch = (int64_t)(((__uint128_t)(index + 1) * (uint64_t)holdout->held - 1) / kept);
+    return index + stretch + (index + stretch >= sw_held_row(holdout, stretch));
+}

@@ -1,5 +1,5 @@
 // The order of an epoch's samples: a permutation that is computed, not stored, so any rank finds any
-// position of any epoch at once.
+// position of any epoch at once. The samples that are held out are computed too.
 #pragma once
 
 #include <stdint.h>
@@ -21,6 +21,16 @@ sw_order sw_order_create(int64_t size, uint64_t key);
 
 // Its entries [first, first + count).
 void sw_order_list(const sw_order *order, int64_t first, int count, int64_t *entries);
+
+// The rows are cut into `held` even stretches, and the key picks one row of each. Zero holds out none.
+typedef struct {
+    int64_t rows, held; // the second is the smaller
+    uint64_t key;
+} sw_holdout;
+
+// The rows that are held out and those that are kept, each rising with the index.
+int64_t sw_held_row(const sw_holdout *holdout, int64_t index);
+int64_t sw_kept_row(const sw_holdout *holdout, int64_t index);
 
 // The finaliser of SplitMix64 at a position of a keyed stream: random bits for the price of two products.
 static inline uint64_t sw_split_mix(uint64_t key, uint64_t position) {

@@ -1,7 +1,6 @@
 // Copying a column's values out. This runs inside every step, so the usual types have loops of their own.
 #include "base/numbers.h"
 #include "train/data_column.h"
-#include "train/data_order.h"
 
 #include <string.h>
 
@@ -36,8 +35,8 @@ static void convert(void *to, sw_dtype to_dtype, const char *from, sw_dtype from
         sw_convert(to, to_dtype, from, from_dtype, count);
 }
 
-static bool is_scaled(const sw_column *column) {
-    return column->source->scale != 1 || column->source->divide != 1;
+bool sw_column_is_scaled(const sw_column *column) {
+    return column->source->scale != 1 || column->source->divide != 1 || column->prepared.features;
 }
 
 // A true division, so that pixels over 255 are PyTorch's to the bit.
@@ -93,12 +92,32 @@ static void generate(const sw_column *column, int64_t first, int64_t count, void
 
 static bool is_as_stored(const sw_column *column) {
     return column->sample.dtype == column->store.type.dtype && column->sample.dtype != SW_BOOL &&
-           !is_scaled(column);
+           !sw_column_is_scaled(column);
 }
 
-static void convert_all(const sw_column *column, const char *from, int64_t count, void *to) {
+// In double precision, since a mean may be far larger than its deviation.
+static void standardize(const sw_column *column, const char *from, int64_t first, int64_t count, char *to) {
+    enum { CHUNK = 512 };
+    const sw_preparation *by = &column->prepared;
+    sw_dtype stored = column->store.type.dtype, wanted = column->sample.dtype;
+    double values[CHUNK];
+    for (int64_t done = 0, feature = first % by->features; done < count; done += CHUNK) {
+        int64_t part = sw_min(CHUNK, count - done);
+        convert(values, SW_F64, from + (size_t)done * sw_dtype_size(stored), stored, part);
+        for (int64_t i = 0; i < part; i++, feature = feature + 1 < by->features ? feature + 1 : 0)
+            values[i] = (values[i] - by->mean[feature]) / by->deviation[feature];
+        convert(to + (size_t)done * sw_dtype_size(wanted), wanted, (const char *)values, SW_F64, part);
+    }
+}
+
+// `first` is the first element's number, or any other that has its place in a sample.
+static void convert_all(const sw_column *column, const char *from, int64_t first, int64_t count, void *to) {
+    if (column->prepared.features) {
+        standardize(column, from, first, count, to);
+        return;
+    }
     convert(to, column->sample.dtype, from, column->store.type.dtype, count);
-    if (is_scaled(column))
+    if (sw_column_is_scaled(column))
         rescale(column, to, count);
 }
 
@@ -108,7 +127,8 @@ static void read_converted(const sw_column *column, int64_t first, int64_t count
     for (int64_t done = 0; done < count; done += most) {
         int64_t part = sw_min(most, count - done);
         sw_store_read(&column->store, first + done, part, staged);
-        convert_all(column, staged, part, to + (size_t)done * sw_dtype_size(column->sample.dtype));
+        convert_all(column, staged, first + done, part,
+                    to + (size_t)done * sw_dtype_size(column->sample.dtype));
     }
 }
 
@@ -128,7 +148,7 @@ static void gather_converted(const sw_column *column, const int64_t *samples, in
     for (int done = 0; done < count; done += group) {
         int rows = (int)sw_min(group, count - done);
         sw_store_gather(&column->store, samples + done, rows, staged);
-        convert_all(column, staged, rows * sw_shape_size(&column->sample.shape),
+        convert_all(column, staged, 0, rows * sw_shape_size(&column->sample.shape),
                     to + (size_t)done * sw_type_bytes(&column->sample));
     }
 }

@@ -43,22 +43,21 @@ static sw_status check_port(const sw_job_source *corpus, const sw_model *model, 
     return SW_OK;
 }
 
-static sw_status add_shard(sw_arena *arena, const char *path, int64_t length, bool needs_successors,
-                           sw_column *tokens, sw_column *target) {
+static sw_status add_shard(sw_arena *arena, const char *path, int64_t length, sw_column *tokens,
+                           sw_column *target) {
     sw_data_file file;
     sw_array array;
     SW_TRY(sw_open_inflated(arena, path, &file));
     SW_TRY(sw_tokens_open(arena, &file, tokens->source->tensor, tokens->source->type, &array));
     int64_t count = array.type.shape.dims[0];
-    array.type.shape = SW_SHAPE(count ? (count - needs_successors) / length : 0, length);
+    array.type.shape = SW_SHAPE(count ? (count - (target != NULL)) / length : 0, length);
     SW_TRY(sw_context(sw_store_add(arena, &tokens->store, &array), "%s", path));
     array.start += count ? sw_dtype_size(array.type.dtype) : 0;
     return target ? sw_store_add(arena, &target->store, &array) : SW_OK;
 }
 
 sw_status sw_columns_of_tokens(sw_arena *arena, const sw_job_source *corpus, int64_t length,
-                               bool needs_successors, const sw_model *model, sw_column *inputs,
-                               sw_column *target) {
+                               const sw_model *model, sw_column *inputs, sw_column *target) {
     sw_column tokens = {.source = corpus};
     for (int i = 0; i < model->inputs.count; i++)
         SW_TRY(check_port(corpus, model, i, &length));
@@ -68,13 +67,13 @@ sw_status sw_columns_of_tokens(sw_arena *arena, const sw_job_source *corpus, int
     if (target)
         *target = tokens;
     for (int i = 0; i < corpus->files.count; i++)
-        SW_TRY(sw_context(add_shard(arena, corpus->files.items[i], length, needs_successors, &tokens, target),
-                          "%s", corpus->where));
+        SW_TRY(sw_context(add_shard(arena, corpus->files.items[i], length, &tokens, target), "%s",
+                          corpus->where));
     if (!tokens.store.bytes)
         return sw_column_error(&tokens,
                                "found fewer than the %" PRId64
                                " tokens that one sample takes; give more text, or lower data.length",
-                               length + needs_successors);
+                               length + (target != NULL));
     for (int i = 0; i < model->inputs.count; i++) {
         feed fed = feed_of(model, i);
         sw_column made = {.made = fed == FEEDS_ONES ? SW_MADE_OF_ONES : SW_MADE_OF_POSITIONS};

@@ -1,5 +1,5 @@
-// Brings samples into a slot. On a GPU they wait in an inbox, so that the next ones are read and uploaded
-// while the kernels still use the last.
+// Brings samples into a slot. They wait in an inbox, so that the next ones are read while the kernels still
+// use the last: for a GPU by the caller, and for a CPU by a thread.
 #pragma once
 
 #include "train/rank_plan.h"

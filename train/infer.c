@@ -17,11 +17,11 @@ typedef struct {
     const char *notice;
 } inference;
 
-static sw_status check_destination(sw_arena *arena, const sw_infer_files *files) {
-    const char *path = files->outputs;
-    if (sw_same_file(path, files->inputs) || sw_same_file(path, files->model))
-        return sw_error(SW_INVALID, "%s: the outputs would replace a file that the pass reads; name another",
-                        path);
+sw_status sw_check_destination(sw_arena *arena, const char *path, const char *const *kept, int count) {
+    for (int i = 0; i < count; i++)
+        if (sw_same_file(path, kept[i]))
+            return sw_error(SW_INVALID,
+                            "%s: the outputs would replace a file that the pass reads; name another", path);
     struct stat about;
     bool exists = !stat(path, &about);
     if (exists && S_ISDIR(about.st_mode))
@@ -63,7 +63,8 @@ static sw_status infer(inference *pass, const sw_infer_files *files, const sw_jo
                        const sw_survey *survey) {
     SW_TRY(sw_onnx_open(pass->arena, files->model, &pass->model));
     SW_TRY(read_inputs(pass, files->inputs));
-    SW_TRY(check_destination(pass->arena, files));
+    SW_TRY(
+        sw_check_destination(pass->arena, files->outputs, (const char *[]){files->inputs, files->model}, 2));
     sw_worker *worker = NULL;
     SW_TRY(sw_worker_create(pass->arena, settings, survey, &worker));
     sw_predictor *predictor = NULL;

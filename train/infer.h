@@ -12,3 +12,7 @@ typedef struct {
 // devices.* and fusion.*. *notice is NULL, or a text for the user that lives in `arena`. Not collective.
 SW_NODISCARD sw_status sw_infer(sw_arena *arena, const sw_infer_files *files, const sw_job *settings,
                                 const sw_survey *survey, const char **notice);
+
+// Fails if outputs cannot be written to `path`, or would replace one of the `kept` files, which may be NULL.
+SW_NODISCARD sw_status sw_check_destination(sw_arena *arena, const char *path, const char *const *kept,
+                                            int count);

@@ -1,6 +1,7 @@
 // The `data` section of train/job.h.
 #pragma once
 
+#include "formats/csv.h"
 #include "formats/tokens.h"
 
 enum { SW_MAX_SHARDS = 10000 };
@@ -12,8 +13,12 @@ typedef struct {
     sw_texts files;       // its shards in order, with patterns expanded
     const char *tensor;   // in a safetensors file, or NULL
     double scale, divide; // a value becomes value * scale / divide; at least one of them is 1
-    sw_token_type type;   // of a corpus
-    const char *where;    // for messages: "job.yaml:4: data.inputs.x"
+    bool standardize;     // in place of those two
+    sw_texts columns;     // of a CSV file
+    sw_texts labels;      // by class number; none if the data decides
+    sw_decimal_mark decimal;
+    sw_token_type type; // of a corpus
+    const char *where;  // for messages: "job.yaml:4: data.inputs.x"
     // NULL, or a session's array in memory, whose values change between steps. `file` then only names it.
     const sw_tensor *memory;
 } sw_job_source;
@@ -36,6 +41,9 @@ typedef struct {
     bool shuffle, drop_last;
     sw_job_eval eval;
 } sw_job_data;
+
+// NULL if none feeds that input.
+const sw_job_source *sw_job_find_source(const sw_job_sources *sources, const char *name);
 
 // Every file of the section, each once.
 sw_texts sw_job_data_files(sw_arena *arena, const sw_job_data *data);

@@ -1,4 +1,5 @@
 // The sources of data in a job file: how they are read, and written back.
+#include "base/map.h"
 #include "base/text.h"
 #include "train/job_rows.h"
 
@@ -7,6 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+const sw_job_source *sw_job_find_source(const sw_job_sources *sources, const char *name) {
+    for (int i = 0; i < sources->count; i++)
+        if (!strcmp(sources->items[i].name, name))
+            return &sources->items[i];
+    return NULL;
+}
 
 static int in_natural_order(const void *a, const void *b) {
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
@@ -52,16 +60,9 @@ static sw_status read_files(const sw_job_slot *slot, const sw_tree *node) {
     return SW_OK;
 }
 
-static sw_tree *text_list(sw_arena *arena, const sw_texts *texts) {
-    sw_tree *list = sw_tree_list(arena);
-    for (int i = 0; i < texts->count; i++)
-        sw_tree_append(arena, list, sw_tree_string(arena, texts->items[i]));
-    return list;
-}
-
 static sw_tree *write_files(const sw_job_slot *slot) {
     const sw_job_source *source = slot->field;
-    return source->files.count > 1 ? text_list(slot->arena, &source->files)
+    return source->files.count > 1 ? sw_tree_strings(slot->arena, source->files.items, source->files.count)
                                    : sw_tree_string(slot->arena, source->file);
 }
 
@@ -72,6 +73,28 @@ static sw_status read_name(const sw_job_slot *slot, const sw_tree *node) {
 
 static sw_tree *write_name(const sw_job_slot *slot) {
     return sw_tree_string(slot->arena, *(const char **)slot->field);
+}
+
+// One name needs no list around it.
+static sw_status read_names(const sw_job_slot *slot, const sw_tree *node) {
+    bool is_list = node->kind == SW_TREE_LIST && node->children.count;
+    sw_map seen = {0};
+    for (int i = 0; i < (is_list ? node->children.count : 1); i++) {
+        const sw_tree *item = is_list ? node->children.items[i] : node;
+        if (!sw_tree_is_scalar(item) || !item->text[0] || strlen(item->text) > SW_CSV_MAX_NAME_BYTES)
+            return sw_job_unexpected(slot, item,
+                                     "a list of names, such as [a, 'b [mm]'], of up to 1000 bytes each");
+        if (sw_map_get_name(&seen, item->text))
+            return sw_tree_error(item, "%s: '%s' is listed twice; keep one", slot->key->path, item->text);
+        sw_map_put_name(slot->arena, &seen, item->text, &seen);
+        SW_PUSH(slot->arena, (sw_texts *)slot->field, item->text);
+    }
+    return SW_OK;
+}
+
+static sw_tree *write_names(const sw_job_slot *slot) {
+    const sw_texts *names = slot->field;
+    return sw_tree_strings(slot->arena, names->items, names->count);
 }
 
 static sw_status read_factor(const sw_job_slot *slot, const sw_tree *node) {
@@ -87,7 +110,7 @@ static sw_tree *write_factor(const sw_job_slot *slot) {
 }
 
 static const sw_job_kind files = {read_files, write_files}, name = {read_name, write_name},
-                         factor = {read_factor, write_factor};
+                         names = {read_names, write_names}, factor = {read_factor, write_factor};
 
 typedef enum { OF_SAMPLES = 1, OF_TOKENS = 2 } source_use;
 
@@ -112,10 +135,15 @@ static const struct {
     ENTRY(tensor, name, OF_SAMPLES | OF_TOKENS),
     ENTRY(scale, factor, OF_SAMPLES),
     ENTRY(divide, factor, OF_SAMPLES),
+    ENTRY(standardize, sw_job_flag, OF_SAMPLES),
+    ENTRY(columns, names, OF_SAMPLES),
+    ENTRY(labels, names, OF_SAMPLES),
+    ENTRY(decimal, sw_job_choice, OF_SAMPLES, .words = WORDS("auto", "point", "comma")),
     ENTRY(type, sw_job_choice, OF_TOKENS, .words = WORDS("auto", "bytes", "uint16", "uint32")),
 };
 
-const char *const sw_job_source_keys[] = {"file", "tensor", "scale", "divide", "type", NULL};
+const char *const sw_job_source_keys[] = {"file",    "tensor", "scale",   "divide", "standardize",
+                                          "columns", "labels", "decimal", "type",   NULL};
 _Static_assert(SW_COUNT(sw_job_source_keys) == SW_COUNT(entries) + 1, "a name for each entry, in order");
 
 static sw_status read_entry(const sw_job_slot *outer, const sw_tree *node) {
@@ -152,6 +180,9 @@ static sw_status read_source(const sw_job_slot *slot, const sw_tree *node) {
         return sw_tree_error(node, "%s.file is missing; write a path, or a map such as {file: x.npy}", path);
     if (source->scale != 1 && source->divide != 1)
         return sw_tree_error(node, "%s has both scale and divide; keep one", path);
+    if (source->standardize && (source->scale != 1 || source->divide != 1))
+        return sw_tree_error(node, "%s has both standardize and a factor, which it would undo; keep one",
+                             path);
     return SW_OK;
 }
 

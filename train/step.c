@@ -148,6 +148,8 @@ static sw_status run_forward(pass *p, int piece) {
     sw_run_part half = p->totals ? SW_WHOLE_RUN : SW_FIRST_HALF;
     SW_TRY_NOTED(p->replica->journal, NULL, feed(p, piece), SW_DEED_LOAD, .index = piece);
     p->next_piece = piece + 1;
+    if (!p->replica->own->has_gpu) // a CPU's run returns only when it is done
+        SW_TRY(look_ahead(p));
     if (p->replica->own->part_count > 1) {
         SW_TRY(run_program(p, SW_HOST_PART, piece, half));
         SW_TRY(cross_bus(p, piece, false));

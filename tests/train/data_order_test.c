@@ -67,9 +67,25 @@ static void neighbours_are_unrelated(void **state) {
     }
 }
 
+static void each_row_is_held_out_or_kept(void **state) {
+    (void)state;
+    for (int64_t rows = 2; rows < 60; rows++)
+        for (int64_t held = 1; held < rows; held++) {
+            sw_holdout holdout = {rows, held, (uint64_t)(rows * held)};
+            for (int64_t row = 0, seen = 0; row < rows; row++)
+                if (seen < held && sw_held_row(&holdout, seen) == row)
+                    seen++;
+                else
+                    assert_true(row - seen < rows - held && sw_kept_row(&holdout, row - seen) == row);
+        }
+    sw_holdout large = {(int64_t)1 << 47, (int64_t)1 << 46, 1};
+    assert_int_equal(sw_held_row(&large, large.held - 1) + sw_kept_row(&large, large.held - 1),
+                     2 * large.rows - 3);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {arena_test(every_size_gives_a_permutation),
-                                       arena_test(small_orders_are_equally_likely),
-                                       arena_test(neighbours_are_unrelated)};
+    const struct CMUnitTest tests[] = {
+        arena_test(every_size_gives_a_permutation), arena_test(small_orders_are_equally_likely),
+        arena_test(neighbours_are_unrelated), arena_test(each_row_is_held_out_or_kept)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -441,6 +441,72 @@ static void probabilities_lie_from_0_to_1(void **state) {
         assert_true(sw_tensor_real(&targets, i) > 0 && sw_tensor_real(&targets, i) < 1);
 }
 
+// Row i has the number 1e9 + i * i, a constant, and one of three labels. Shard b.csv has the last two.
+static void save_tables(void) {
+    save_text("a.csv", "n,c,kind\n1000000000,7,oak\n1000000001,7,elm\n1000000004,7,oak\n1000000009,7,elm\n");
+    save_text("b.csv", "KIND;C;N\nash;7;1000000016\noak;7;1000000025\n");
+}
+
+static const char tables[] =
+    "data.inputs.x={file: [a.csv, b.csv], columns: [n, c], standardize: true};"
+    "data.target={file: [a.csv, b.csv], columns: kind};data.shuffle=no;train.batch=6";
+
+static void statistics_are_of_the_training_samples(void **state) {
+    save_tables();
+    sw_data *data = open_data(*state, TYPE(SW_F32, ANY, 2), &ten_classes,
+                              sw_arena_format(*state, "%s;data.eval.fraction=0.34", tables));
+    sw_tensor x = fill(*state, data, sw_data_train_batch(data, 0), 2).x;
+    double sum = 0, squares = 0;
+    for (int i = 0; i < 4; i++) {
+        sum += sw_tensor_real(&x, 2 * i);
+        squares += pow(sw_tensor_real(&x, 2 * i), 2);
+        assert_true(sw_tensor_real(&x, 2 * i + 1) == 0);
+    }
+    assert_true(sw_data_train_samples(data) == 4 && fabs(sum) < 1e-6 && fabs(squares - 4) < 1e-5);
+}
+
+static void labels_are_sorted_over_all_shards_and_recorded(void **state) {
+    sw_preparations read;
+    save_tables();
+    sw_data *data = open_data(*state, TYPE(SW_F32, ANY, 2), &ten_classes, tables);
+    sw_batch batch = sw_data_train_batch(data, 0);
+    assert_memory_equal(fill(*state, data, batch, 1).y.data, ((int64_t[]){2, 1, 2, 1, 0, 2}), 48);
+    assert_ok(sw_data_write_preparations(data, "p.json"));
+    assert_ok(sw_preparations_read(*state, "p.json", &read));
+    assert_string_equal(sw_find_preparation(&read, NULL)->labels.items[0], "ash");
+    assert_true(fabs(sw_find_preparation(&read, "x")->mean[0] - (1e9 + 55.0 / 6)) < 1e-6);
+    data = open_data(*state, TYPE(SW_F32, ANY, 2), &ten_classes,
+                     sw_arena_format(*state, "%s;data.target.labels=[oak, fir, elm, ash]", tables));
+    assert_memory_equal(fill(*state, data, batch, 1).y.data, ((int64_t[]){0, 2, 0, 2, 3, 0}), 48);
+    save_text("p.json", "{\"version\": 1, \"inputs\": {\"x\": {\"mean\": [1, 2], \"std\": [1]}}}");
+    assert_fails(sw_preparations_read(*state, "p.json", &read), SW_INVALID, "p.json: ", "alike in length");
+}
+
+static void a_preparation_that_cannot_apply_is_refused(void **state) {
+    const char *const cases[][2] = {
+        {"data.target.labels=[oak, elm]", "b.csv: line 2: column 'KIND' has 'ash'"},
+        {"data.target.labels=[a, b, c, d, e, f, g, h, oak, elm, ash]", "at most the model's 10 classes"},
+        {"data.target.standardize=true", "cannot be scaled"},
+        {"data.inputs.x.columns=kind", "found 3 text labels ('ash', 'elm', 'oak'), expected numbers"},
+        {"data.inputs.x.file=x.npy", "columns and decimal are for CSV"},
+        {"data.inputs.x=a.csv", "columns: [NAME"},
+        {"data.inputs.x={file: nan.npy, standardize: true};data.target=y.npy",
+         "element 1 of some sample is NaN"},
+        {"data.eval={inputs: {x: {file: a.csv, divide: 2}}, target: a.csv}", "remove scale and divide"},
+        {"data.eval={inputs: {x: x.npy}, target: a.csv}", "expected 2 values each"},
+        {"data.eval={inputs: {x: a.csv}, target: {file: a.csv, labels: [oak, elm]}}", "labels differ"},
+        {"data.eval={inputs: {x: a.csv}, target: {file: a.csv, standardize: true}}", "was not standardized"},
+    };
+    sw_data *data = NULL;
+    save_tables();
+    save_numbered(*state, 2);
+    save_npy("nan.npy", TYPE(SW_F32, 2, 2), (double[]){0, NAN, 0, 0});
+    for (int i = 0; i < SW_COUNT(cases); i++)
+        assert_fails(try_open(*state, TYPE(SW_F32, ANY, ANY), &ten_classes,
+                              sw_arena_format(*state, "%s;%s", tables, cases[i][0]), &data),
+                     SW_INVALID, cases[i][1]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(batches_end_short),
@@ -457,6 +523,9 @@ int main(void) {
         scratch_test(a_corpus_is_cut_into_samples_and_their_successors),
         scratch_test(a_corpus_also_gives_a_mask_and_positions),
         scratch_test(large_data_streams),
+        scratch_test(statistics_are_of_the_training_samples),
+        scratch_test(labels_are_sorted_over_all_shards_and_recorded),
+        scratch_test(a_preparation_that_cannot_apply_is_refused),
         scratch_test(probabilities_lie_from_0_to_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
