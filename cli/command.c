@@ -156,7 +156,8 @@ static void print_overview(void) {
          "  -h, --help   this text; after a command, that command's\n"
          "  --version    the version\n\n"
          "KEY=VALUE sets a key of the job, such as optimizer.lr=3e-4. The value is YAML.\n"
-         "Exit status: 0 done; 1 failed while running; 2 bad command, job, model or data.");
+         "Exit status: 0 done; 1 failed while running; 2 bad command, job, model or data;\n"
+         "75 stopped on request, with a checkpoint.");
 }
 
 void sw_print_help(sw_arena *arena, const sw_command *command) {

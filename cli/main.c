@@ -25,13 +25,14 @@ int main(int argc, char **argv) {
     sw_group *world = NULL;
     sw_arguments arguments;
     sw_status parsed = sw_parse_arguments(arena, argv + (argc > 0), &arguments);
-    if (arguments.command == &sw_train_command) // before MPI, which may take long to start
+    // Before MPI, which may take long to start.
+    if (arguments.command == &sw_train_command || arguments.command == &sw_launch_command)
         sw_catch_stop_signals();
     sw_status status = sw_comm_start(&world);
     status = status ? sw_first_failure(status, parsed) : sw_agree(world, parsed);
     if (!status)
         status = run(arena, world, &arguments);
-    if (status && (!world || sw_group_rank(world) == 0))
+    if (status && sw_status_message(status)[0] && (!world || sw_group_rank(world) == 0))
         sw_print_message("", sw_status_message(status));
     int code = status ? (int)sw_status_code(status) : 0;
     (void)fflush(stdout);

@@ -3,23 +3,32 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 
+#include <errno.h>
 #include <signal.h>
-#include <stdbool.h>
+#include <unistd.h>
 
 static atomic_bool stop;
 static _Atomic double first_interrupt;
 
 // One Ctrl-C may arrive twice: from the terminal, and from a wrapper that passes it on.
+bool sw_is_second_interrupt(void) {
+    static const char notice[] = "\nswingle: note: stopping; Ctrl-C again ends the job at once\n";
+    if (first_interrupt != 0)
+        return sw_now() - first_interrupt >= 1;
+    first_interrupt = sw_now();
+    if (isatty(STDERR_FILENO))
+        (void)!write(STDERR_FILENO, notice, sizeof notice - 1);
+    return false;
+}
+
 static void on_signal(int number) {
+    int error = errno;
     stop = true;
-    if (number != SIGINT)
-        return;
-    if (first_interrupt == 0)
-        first_interrupt = sw_now();
-    if (sw_now() - first_interrupt >= 1) {
+    if (number == SIGINT && sw_is_second_interrupt()) {
         (void)signal(SIGINT, SIG_DFL);
         (void)raise(SIGINT);
     }
+    errno = error;
 }
 
 void sw_catch_stop_signals(void) {

@@ -12,7 +12,17 @@
 enum { MOST_NAMED = 4 };
 
 static const char *const sections[] = {"model", "data", "loss", "optimizer", "train"};
-static const char *const free_train_keys[] = {"steps", "epochs", "tf32", "max_minutes", "hang_minutes"};
+// Keys within those that may change. Of data.eval, the samples that it takes from training matter.
+static const char *const free_keys[] = {
+    "model.check_export", "data.eval.inputs", "data.eval.target", "data.eval.tokens",  "data.eval.every",
+    "train.steps",        "train.epochs",     "train.tf32",       "train.max_minutes", "train.hang_minutes"};
+
+static bool is_free(const char *path) {
+    for (int i = 0; i < SW_COUNT(free_keys); i++)
+        if (!strcmp(path, free_keys[i]))
+            return true;
+    return false;
+}
 
 static bool is_file(const sw_tree *node) {
     struct stat about;
@@ -42,14 +52,14 @@ static sw_status replace_paths(sw_arena *arena, sw_tree *node) {
     return status;
 }
 
-// Of an evaluation, only the samples that it takes from training matter.
 static void drop_free_keys(sw_arena *arena, sw_tree *root) {
-    for (int i = 0; i < SW_COUNT(free_train_keys); i++)
-        sw_tree_remove(sw_tree_get(root, "train"), free_train_keys[i]);
-    sw_tree *fraction = sw_job_find(root, "data.eval.fraction");
-    sw_tree_remove(sw_tree_get(root, "data"), "eval");
-    if (fraction)
-        sw_job_set(arena, root, "data.eval.fraction", fraction);
+    for (int i = 0; i < SW_COUNT(free_keys); i++) {
+        const char *dot = strrchr(free_keys[i], '.');
+        sw_tree *section =
+            sw_job_find(root, sw_arena_format(arena, "%.*s", (int)(dot - free_keys[i]), free_keys[i]));
+        if (section)
+            sw_tree_remove(section, dot + 1);
+    }
 }
 
 sw_status sw_job_identity(sw_arena *arena, const sw_task *task, sw_tree **identity) {
@@ -122,6 +132,8 @@ static void compare_maps(differences *d, const char *path, const sw_tree *now, c
 
 // Either may be NULL.
 static void compare(differences *d, const char *path, const sw_tree *now, const sw_tree *saved) {
+    if (is_free(path))
+        return;
     saved = saved ? saved : default_of(d->arena, path);
     if ((!now || now->kind == SW_TREE_MAP) && (!saved || saved->kind == SW_TREE_MAP)) {
         compare_maps(d, path, now, saved);

@@ -1,6 +1,7 @@
 """What the tests of checkpoints, resuming and stopping share."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -48,3 +49,29 @@ def wait_until(condition: Callable[[], object], process: Popen[str]) -> None:
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < end
         time.sleep(0.002)
+
+
+def descendants(process: int) -> list[int]:
+    lists = Path(f"/proc/{process}/task").glob("*/children")
+    children = [int(child) for path in lists for child in read_proc(path).split()]
+    return children + [each for child in children for each in descendants(child)]
+
+
+def read_proc(path: Path) -> str:
+    """Empty once its process has gone."""
+    try:
+        return path.read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def ranks_under(launcher: Popen[str]) -> dict[int, int]:
+    """The process id of each rank that has started."""
+    environments = {each: read_proc(Path(f"/proc/{each}/environ")) for each in descendants(launcher.pid)}
+    found = {each: re.search(r"OMPI_COMM_WORLD_RANK=(\d+)", text) for each, text in environments.items()}
+    return {int(match[1]): each for each, match in found.items() if match}
+
+
+def steps_logged(folder: Path) -> int:
+    metrics = folder / "metrics.jsonl"
+    return metrics.read_bytes().count(b"\n") if metrics.exists() else 0
