@@ -1,4 +1,4 @@
-"""A run that is killed at random moments ends with an unbroken run's bits. SWINGLE_TEST_KILLS=100 kills more."""
+"""A run killed at random moments ends with an unbroken run's bits. SWINGLE_TEST_KILLS sets how often."""
 
 import contextlib
 import os
@@ -61,7 +61,8 @@ def test_killed_at_random_moments(tmp_path: Path, ranks: int | None) -> None:
     while kills < KILLS or not in_saves:
         moment, legs = MOMENTS[legs % len(MOMENTS)], legs + 1
         steps = max(published(folder), default=0) + 10 if moment == "as it ends" else 10**9
-        leg = (f"output.dir={folder}", f"train.steps={steps}", "output.checkpoint_every=3")
+        every = 3 if moment == "as it ends" else chance.choice([3, 50])
+        leg = (f"output.dir={folder}", f"train.steps={steps}", f"output.checkpoint_every={every}")
         old = drafts(folder)
         with started(command("train", GPT, *job, *leg, ranks=ranks)) as process:
             while ranks and len(processes := ranks_under(process)) < ranks and process.poll() is None:
