@@ -75,7 +75,8 @@ sw_status sw_mail_post(sw_mail *mail, int number, sw_letter letter) {
     *e = (envelope){letter, e->transfer, .event = e->event};
     SW_TRY(follow_kernels(mail, e));
     mail->open[mail->open_count++] = number;
-    return sw_mail_poll(mail);
+    SW_TRY_NOTED(mail->journal, NULL, sw_mail_poll(mail), .deed = SW_DEED_POLL);
+    return SW_OK;
 }
 
 static sw_status start_if_ready(const sw_mail *mail, envelope *e) {

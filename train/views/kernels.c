@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "graph/work.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -118,6 +119,7 @@ static sw_kernel_cost median_cost(const group *kernels, int64_t steps) {
 static sw_kernel_row row_of(const group *kernels, int64_t steps, sw_rates rates) {
     sw_kernel_row row = {.cost = median_cost(kernels, steps)};
     rates.launch_seconds = 0;
+    rates.element_ops *= 2; // the cost model expects half of the arithmetic units' peak
     sw_cost_model roofline = sw_roofline(&rates);
     row.roofline_seconds = roofline.seconds(roofline.context, &row.cost.work);
     row.is_memory_bound =
@@ -139,13 +141,34 @@ static void insert_row(sw_kernel_table *table, const sw_kernel_row *row) {
     table->rows[at] = *row;
 }
 
+static bool is_on_device(const group *kernels, const sw_member *member) {
+    return kernels->on_gpu || !sw_has_gpu(member);
+}
+
+// No product is faster than the peak, so one that seems so shows that the peak was underrated, as it is by a
+// probe on cores that others were using.
+static sw_rates raised_rates(const sw_catalogue *catalogue, const sw_member *member) {
+    sw_rates rates = member->device.rates;
+    double gain = 1;
+    for (int i = 0; i < catalogue->groups.count; i++) {
+        sw_kernel_cost cost = median_cost(catalogue->groups.items[i], catalogue->steps);
+        double peak =
+            sw_dtype_size(cost.work.product_dtype) == 2 ? rates.narrow_product_flops : rates.product_flops;
+        if (cost.seconds > 0 && is_on_device(catalogue->groups.items[i], member))
+            gain = fmax(gain, cost.work.product_flops / cost.seconds / peak);
+    }
+    rates.product_flops *= gain;
+    rates.narrow_product_flops *= gain;
+    rates.element_ops *= gain;
+    return rates;
+}
+
 void sw_list_costliest(const sw_catalogue *catalogue, const sw_member *member, sw_kernel_table *table) {
-    *table = (sw_kernel_table){0};
+    *table = (sw_kernel_table){.rates = raised_rates(catalogue, member)};
     for (int i = 0; i < catalogue->groups.count; i++) {
         const group *kernels = catalogue->groups.items[i];
-        bool on_device = kernels->on_gpu || !sw_has_gpu(member);
-        sw_kernel_row row =
-            row_of(kernels, catalogue->steps, on_device ? member->device.rates : member->host.rates);
+        sw_kernel_row row = row_of(kernels, catalogue->steps,
+                                   is_on_device(kernels, member) ? table->rates : member->host.rates);
         table->launches += row.cost.launches;
         table->seconds += row.cost.seconds;
         table->roofline_seconds += row.roofline_seconds;

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     sw_kernel_row rows[SW_COSTLIEST_KERNELS]; // the costliest first
     int count;
+    sw_rates rates; // of the device, for the roofline
     // Of all kernels.
     int launches;
     double seconds, roofline_seconds;

@@ -15,7 +15,7 @@ static const char style[] =
     ".tiles div{background:var(--tint);border-radius:8px;padding:8px 12px}\n"
     ".tiles b{display:block;font-size:20px;font-variant-numeric:tabular-nums}\n"
     "small{display:block;color:var(--faint);font-size:13px}\n"
-    ".pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(400px,100%),1fr));gap:0 24px}\n"
+    ".curves{display:flex;flex-wrap:wrap;gap:0 12px}.curves figure{flex:1 1 310px}\n"
     ".plan{display:flex;align-items:center;gap:8px;margin:14px 0;overflow-x:auto;overflow-wrap:anywhere}\n"
     ".stage{flex:1;align-self:stretch;min-width:170px;border:1px solid var(--rule);border-radius:8px;"
     "border-top:4px solid #3b7dd8;padding:8px 12px 10px}\n"
@@ -120,13 +120,32 @@ static void add_tiles(sw_page *page) {
     sw_page_add_markup(page, "</div>");
 }
 
+// "2 ranks of NVIDIA H100 and 1 rank of AMD EPYC".
+static const char *hardware_text(const sw_page *page) {
+    const sw_cluster *cluster = &page->setup->cluster;
+    sw_text text = sw_text_in(page->arena);
+    for (int kind = 0; kind < cluster->kind_count; kind++) {
+        const char *name = NULL;
+        int ranks = 0;
+        for (int rank = 0; rank < cluster->rank_count; rank++)
+            if (cluster->ranks[rank].kind == kind && !sw_is_idle(&page->setup->plan, rank)) {
+                name = cluster->ranks[rank].name;
+                ranks++;
+            }
+        if (name)
+            sw_text_add(&text, "%s%s of %s", text.length ? " and " : "",
+                        sw_count_text(page->arena, ranks, "rank", NULL), name);
+    }
+    return text.chars;
+}
+
 static void add_heading(sw_page *page, const char *title) {
     sw_arena *arena = page->arena;
     const sw_setup *setup = page->setup;
     sw_page_add(page, "h1", "%s", title);
     sw_page_add(page, "p", "%s, batch %" PRId64 ", products in %s, on %s",
                 sw_count_text(arena, (double)setup->plan.parameters, "parameter", NULL), setup->task.batch,
-                sw_arithmetic(setup, page->reports), sw_devices_text(arena, &setup->plan, page->reports));
+                sw_arithmetic(setup, page->reports), hardware_text(page));
     if (page->resumed)
         sw_page_add(page, "p",
                     "Resumed after step %" PRId64
@@ -194,7 +213,7 @@ static void add_curves(sw_page *page) {
     if (curves->steps > page->resumed)
         time.items[time.count++] = (sw_series){"predicted", SW_GREY, ends,
                                                curves->steps > page->resumed + 1 ? 2 : 1, .is_dashed = true};
-    sw_page_add_markup(page, "<div class='pair'>");
+    sw_page_add_markup(page, "<div class='curves'>");
     add_chart(page, &loss, (sw_chart){.title = "Loss"});
     add_chart(page, &metric, (sw_chart){.title = "Evaluation"});
     add_chart(page, &time, (sw_chart){.title = "Step time", .y = {.unit = " ms", .has_zero = true}});

@@ -62,7 +62,7 @@ static void add_table(sw_page *page, row *rows, int count, bool has_rank) {
 
 static void add_total(sw_page *page, sw_shown_rank shown) {
     const sw_kernel_table *all = &shown.view->kernels;
-    const sw_rates *rates = &shown.view->rates;
+    const sw_rates *rates = &all->rates;
     bool is_narrow = page->setup->task.job->train.precision == SW_PRECISION_BF16;
     sw_page_add(
         page, "li",

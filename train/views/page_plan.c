@@ -38,7 +38,7 @@ static void add_crossing(sw_page *page, int part) {
     add_link(page, bytes_text(page, values), gradients ? bytes_text(page, gradients) : NULL);
 }
 
-// The first and the last of the model's nodes that the part computes.
+// The first and the last of the model's nodes that the part computes. The loss has no source.
 static void add_nodes(sw_page *page, int part) {
     const sw_plan *plan = &page->setup->plan;
     const sw_graph *forward = page->setup->assignment.workload.forward;
@@ -46,7 +46,8 @@ static void add_nodes(sw_page *page, int part) {
     sw_origin first = {0}, last = {0};
     for (int i = 0; i < forward->nodes.count; i++) {
         sw_origin origin = forward->nodes.items[i]->origin;
-        if (!is_activation[i] || !origin.name || !origin.name[0] || origin.source < plan->cuts[part] ||
+        if (!is_activation[i] || !origin.source || !origin.name || !origin.name[0] ||
+            origin.source < plan->cuts[part] ||
             (part + 1 < plan->part_count && origin.source >= plan->cuts[part + 1]))
             continue;
         first = !first.name || origin.source < first.source ? origin : first;

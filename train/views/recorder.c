@@ -155,7 +155,6 @@ static void list_kernels(const sw_recorder *r, bool hurries, sw_rank_view *view)
         view->has_measured_rates = !failure;
         sw_status_free(failure);
     }
-    view->rates = member.device.rates;
     sw_list_costliest(r->catalogue, &member, &view->kernels);
 }
 

@@ -25,7 +25,6 @@ typedef struct {
     sw_sample detailed;        // one that lists actions: the same, unless the job has GPUs
     sw_rank_forecast measured; // a mean over the middle half of those steps
     sw_kernel_table kernels;
-    sw_rates rates; // of its device, for their roofline
     bool has_measured_rates;
     sw_memory_need planned;
 } sw_rank_view;

@@ -5,7 +5,8 @@
 typedef struct {
     const sw_entry *entries, *end;
     sw_interval step;
-    bool has_gpu, lists_actions;
+    bool has_gpu, has_letters, lists_actions;
+    double first_hop;
     sw_sample *sample;
 } sampler;
 
@@ -52,11 +53,10 @@ static void paint_run(const sampler *s, const sw_entry *run, sw_interval time) {
         }
 }
 
-// A poll in which a letter came was spent on that.
+// Until a stage's first bucket sets out, there are only letters to advance.
 static sw_doing doing_in(const sampler *s, const sw_entry *e) {
-    bool carried = e->deed == SW_DEED_POLL && e + 1 < s->end && e[1].deed == SW_DEED_LETTER &&
-                   e[1].on_host.begin < e->on_host.end;
-    return carried ? SW_DOING_PIPELINE : doing_of(e->deed);
+    bool is_for_letters = e->deed == SW_DEED_POLL && s->has_letters && e->on_host.end <= s->first_hop;
+    return is_for_letters ? SW_DOING_PIPELINE : doing_of(e->deed);
 }
 
 // Inner entries cover outer ones. What a GPU does covers what its host does meanwhile, but a sum of
@@ -104,9 +104,12 @@ static void follow_memory(const sampler *s) {
 
 void sw_take_sample(const sw_entry *entries, int count, int64_t step, double clock_offset,
                     sw_sample *sample) {
-    sampler s = {entries, entries + count, entries[0].on_host, .sample = sample};
+    sampler s = {entries, entries + count, entries[0].on_host, .first_hop = INFINITY, .sample = sample};
     for (int i = 0; i < count; i++) {
         s.has_gpu |= entries[i].on_gpu.end != 0;
+        s.has_letters |= entries[i].deed == SW_DEED_LETTER;
+        s.first_hop =
+            entries[i].deed == SW_DEED_HOP ? fmin(s.first_hop, entries[i].on_host.begin) : s.first_hop;
         s.lists_actions |= entries[i].deed == SW_DEED_ACTION;
     }
     *sample = (sw_sample){step, .time = {s.step.begin + clock_offset, s.step.end + clock_offset}};
