@@ -17,11 +17,14 @@ enum { USUAL_REPEATS = 3, MOST_REPEATS = 1000 };
 
 static sw_status read_repeats(sw_study *study, const char *text) {
     int64_t repeats = study->cluster ? 1 : USUAL_REPEATS;
-    if (text && (!sw_tree_as_integer(sw_tree_plain(study->arena, text), &repeats) || repeats < 1 || repeats > MOST_REPEATS))
-        return sw_error(SW_INVALID, "--repeats: found '%s', expected a count from 1 to %d", text, MOST_REPEATS);
+    if (text && (!sw_tree_as_integer(sw_tree_plain(study->arena, text), &repeats) || repeats < 1 ||
+                 repeats > MOST_REPEATS))
+        return sw_error(SW_INVALID, "--repeats: found '%s', expected a count from 1 to %d", text,
+                        MOST_REPEATS);
     study->repeats = (int)repeats;
     if (study->cluster && repeats > 1)
-        return sw_error(SW_INVALID, "a simulation gives the same time whenever it is repeated; remove --repeats");
+        return sw_error(SW_INVALID,
+                        "a simulation gives the same time whenever it is repeated; remove --repeats");
     return SW_OK;
 }
 
@@ -29,14 +32,16 @@ static sw_status read_study(sw_arena *arena, const sw_arguments *arguments, sw_s
     const char *const *flags = arguments->flags;
     *study = (sw_study){arena, .weak = arguments->switches[WEAK_SWITCH], .cluster = flags[CLUSTER_FLAG]};
     if (!flags[RANKS_FLAG] && !flags[SWEEP_FLAG])
-        return sw_error(SW_INVALID, "missing --ranks or --sweep; usage: swingle scale %s", arguments->command->usage);
+        return sw_error(SW_INVALID, "missing --ranks or --sweep; usage: swingle scale %s",
+                        arguments->command->usage);
     SW_TRY(sw_read_rank_counts(study, flags[RANKS_FLAG] ? flags[RANKS_FLAG] : "1"));
     if (flags[SWEEP_FLAG])
         SW_TRY(sw_read_sweep(study, flags[SWEEP_FLAG]));
     SW_TRY(read_repeats(study, flags[REPEATS_FLAG]));
     for (int i = 0; i < arguments->overrides.count; i++)
         SW_PUSH(arena, &study->overrides, arguments->overrides.items[i]);
-    return sw_job_load(arena, arguments->operand, study->overrides.items, study->overrides.count, &study->job);
+    return sw_job_load(arena, arguments->operand, study->overrides.items, study->overrides.count,
+                       &study->job);
 }
 
 // The last of Swingle's messages that is no note, or else where to look.
@@ -54,7 +59,8 @@ static sw_status failure_in(sw_arena *arena, const char *log, int code) {
 
 static sw_status measure(const sw_study *study, const sw_study_point *point, int repeat) {
     sw_arena *arena = study->arena;
-    const char *folder = sw_run_folder(study, point, repeat), *log = sw_path_join(arena, folder, "output.txt"), *quoted = NULL;
+    const char *folder = sw_run_folder(study, point, repeat),
+               *log = sw_path_join(arena, folder, "output.txt"), *quoted = NULL;
     sw_names words = {0};
     SW_TRY(sw_launch_line(arena, (sw_launch_site){.ranks = point->ranks, .per_node = study->ranks_per_node},
                           &point->job, point->overrides.items, point->overrides.count, &words));
@@ -72,9 +78,11 @@ static void print_run(const sw_study *study, const sw_study_point *point, int re
     if (study->repeats > 1)
         printf(", run %d of %d", repeat + 1, study->repeats);
     if (point->failure)
-        printf(": %s: %s\n", point->was_refused ? "refused" : "failed", sw_printable(study->arena, point->failure));
+        printf(": %s: %s\n", point->was_refused ? "refused" : "failed",
+               sw_printable(study->arena, point->failure));
     else
-        printf(": %.4g ms a step%s\n", point->runs.items[repeat].step, is_old ? ", from an earlier start" : "");
+        printf(": %.4g ms a step%s\n", point->runs.items[repeat].step,
+               is_old ? ", from an earlier start" : "");
     (void)fflush(stdout);
 }
 
@@ -82,7 +90,9 @@ static void print_run(const sw_study *study, const sw_study_point *point, int re
 static sw_status take_run(sw_study *study, sw_study_point *point, int repeat) {
     bool is_old = false;
     SW_TRY(sw_recall_run(study, point, repeat, &is_old));
-    sw_status status = is_old ? SW_OK : study->cluster ? sw_simulate_point(study, point) : measure(study, point, repeat);
+    sw_status status = is_old           ? SW_OK
+                       : study->cluster ? sw_simulate_point(study, point)
+                                        : measure(study, point, repeat);
     if (status && sw_status_code(status) == SW_STOPPED)
         return status;
     if (status) {
@@ -97,8 +107,9 @@ static sw_status take_run(sw_study *study, sw_study_point *point, int repeat) {
 }
 
 static void print_rows(const sw_study *study, const sw_study_row *rows) {
-    static const char *const headings[] = {"point", "kind", "batch", "step ms", "spread", "speed-up", "efficiency", "lost ms",
-                                           "communication", "imbalance", "bubble", "recompute", "extra compute"};
+    static const char *const headings[] = {
+        "point",   "kind",          "batch",     "step ms", "spread",    "speed-up",     "efficiency",
+        "lost ms", "communication", "imbalance", "bubble",  "recompute", "extra compute"};
     sw_table table = sw_table_with(study->arena, headings, SW_COUNT(headings));
     for (const sw_study_row *row = rows; row < rows + study->points.count; row++) {
         if (!row->run)
@@ -122,7 +133,8 @@ static void print_rows(const sw_study *study, const sw_study_row *rows) {
 static sw_status conclude(const sw_study *study) {
     const sw_study_point *blamed = NULL;
     bool has_runs = false;
-    for (const sw_study_point *point = study->points.items; point < study->points.items + study->points.count; point++) {
+    for (const sw_study_point *point = study->points.items; point < study->points.items + study->points.count;
+         point++) {
         has_runs |= point->runs.count > 0;
         blamed = point->failure && (!blamed || (blamed->was_refused && !point->was_refused)) ? point : blamed;
     }
@@ -133,11 +145,13 @@ static sw_status conclude(const sw_study *study) {
         SW_TRY(sw_write_study(study, rows, &archive));
         if (archive)
             sw_print_message("note: moved an earlier study's table and plots to ", archive);
-        printf("\nscaling.csv, scaling.html and the plots are in %s\n", sw_printable(study->arena, study->job.output.dir));
+        printf("\nscaling.csv, scaling.html and the plots are in %s\n",
+               sw_printable(study->arena, study->job.output.dir));
     }
     if (!blamed || (has_runs && blamed->was_refused))
         return SW_OK;
-    return sw_error(blamed->was_refused ? SW_INVALID : SW_FAILED, "%s: %s", sw_point_name(study, blamed), blamed->failure);
+    return sw_error(blamed->was_refused ? SW_INVALID : SW_FAILED, "%s: %s", sw_point_name(study, blamed),
+                    blamed->failure);
 }
 
 // The points take turns, so that a machine's drift falls on all alike.
@@ -161,17 +175,21 @@ static sw_status scale(sw_arena *arena, const sw_group *world, const sw_argument
 const sw_command sw_scale_command = {
     .name = "scale",
     .operand = "JOB",
-    .flags = {[RANKS_FLAG] = "--ranks", [CLUSTER_FLAG] = "--cluster", [REPEATS_FLAG] = "--repeats", [SWEEP_FLAG] = "--sweep"},
+    .flags = {[RANKS_FLAG] = "--ranks",
+              [CLUSTER_FLAG] = "--cluster",
+              [REPEATS_FLAG] = "--repeats",
+              [SWEEP_FLAG] = "--sweep"},
     .flags_are_optional = true,
     .switches = {[WEAK_SWITCH] = "--weak"},
     .usage = "JOB --ranks 1,2,4 [--weak] [--cluster FILE] [--sweep KEY=A,B] [--repeats N] [KEY=VALUE...]",
     .summary = "Measure or simulate how a job scales, and where it loses time",
-    .details = "It starts the runs itself. A table and plots go to output.dir, and the same command resumes.\n"
-               "  --ranks    the rank counts\n"
-               "  --weak     grow the batch with the ranks, from train.batch at the fewest\n"
-               "  --cluster  simulate the first ranks of the cluster that a file describes\n"
-               "  --sweep    also try each of a job key's values, such as fusion.opt_level=0,1,2\n"
-               "  --repeats  the runs of each measured point, by default 3",
+    .details =
+        "It starts the runs itself. A table and plots go to output.dir, and the same command resumes.\n"
+        "  --ranks    the rank counts\n"
+        "  --weak     grow the batch with the ranks, from train.batch at the fewest\n"
+        "  --cluster  simulate the first ranks of the cluster that a file describes\n"
+        "  --sweep    also try each of a job key's values, such as fusion.opt_level=0,1,2\n"
+        "  --repeats  the runs of each measured point, by default 3",
     .takes_job_keys = true,
     .run = scale,
 };

@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 static const char table_name[] = "scaling.csv", page_name[] = "scaling.html";
-static const char *const plot_names[] = {"speedup.svg", "efficiency.svg", "lost_time.svg", "sweep.svg", "memory.svg"};
+static const char *const plot_names[] = {"speedup.svg", "efficiency.svg", "lost_time.svg", "sweep.svg",
+                                         "memory.svg"};
 
 // clang-format off
 static const char *const columns[] = {
@@ -36,9 +37,17 @@ static void add_numbers(sw_arena *arena, cells *row, int decimals, const double 
 
 static void add_figures(sw_arena *arena, const sw_study_row *row, cells *list) {
     const sw_study_run *run = row->run;
-    double figures[] = {row->step.median, row->step.low, row->step.high, row->samples_per_second, row->speedup.median,
-                        row->ideal_speedup, row->speedup.median / row->ideal_speedup, row->ideal, row->step.median - row->ideal};
-    double plan[] = {run->workers, run->stages, (double)run->micro_batches, (double)run->activation_bytes, (double)run->planned_bytes};
+    double figures[] = {row->step.median,
+                        row->step.low,
+                        row->step.high,
+                        row->samples_per_second,
+                        row->speedup.median,
+                        row->ideal_speedup,
+                        row->speedup.median / row->ideal_speedup,
+                        row->ideal,
+                        row->step.median - row->ideal};
+    double plan[] = {run->workers, run->stages, (double)run->micro_batches, (double)run->activation_bytes,
+                     (double)run->planned_bytes};
     add_numbers(arena, list, 0, &(double){(double)run->samples}, 1);
     add_numbers(arena, list, 6, figures, SW_COUNT(figures));
     add_numbers(arena, list, 6, row->parts, SW_LOST_PARTS);
@@ -79,7 +88,9 @@ static const char *table_text(const sw_study *study, const sw_study_row *rows) {
     for (int r = -1; r < study->points.count; r++) {
         cells list = r < 0 ? headings_of(study) : cells_of(study, &rows[r]);
         for (const cell *next = list.items; next < list.items + list.count; next++)
-            sw_text_add(&text, "%s%s", next->is_number ? next->text : sw_csv_text(study->arena, sw_printable(study->arena, next->text)),
+            sw_text_add(&text, "%s%s",
+                        next->is_number ? next->text
+                                        : sw_csv_text(study->arena, sw_printable(study->arena, next->text)),
                         next + 1 < list.items + list.count ? "," : "\n");
     }
     return text.chars;
@@ -87,10 +98,13 @@ static const char *table_text(const sw_study *study, const sw_study_row *rows) {
 
 static void add_page_row(sw_text *body, const sw_study *study, const sw_study_row *row) {
     sw_arena *arena = study->arena;
-    sw_text_add(body, "<tr><td>%s</td><td>%s</td>", sw_markup_text(arena, sw_point_name(study, row->point)), sw_point_kind(study, row->point));
+    sw_text_add(body, "<tr><td>%s</td><td>%s</td>", sw_markup_text(arena, sw_point_name(study, row->point)),
+                sw_point_kind(study, row->point));
     if (row->run)
-        sw_text_add(body, "<td>%" PRId64 "</td><td>%.4g</td><td>%.2f</td><td>%.0f%%</td><td>%d</td><td>%d</td>", row->run->samples,
-                    row->step.median, row->speedup.median, 100 * row->speedup.median / row->ideal_speedup, row->run->workers, row->run->stages);
+        sw_text_add(body,
+                    "<td>%" PRId64 "</td><td>%.4g</td><td>%.2f</td><td>%.0f%%</td><td>%d</td><td>%d</td>",
+                    row->run->samples, row->step.median, row->speedup.median,
+                    100 * row->speedup.median / row->ideal_speedup, row->run->workers, row->run->stages);
     else
         sw_text_add(body, "<td colspan=\"6\">%s</td>", sw_markup_text(arena, row->point->failure));
     sw_text_add(body, "</tr>\n");
@@ -98,10 +112,14 @@ static void add_page_row(sw_text *body, const sw_study *study, const sw_study_ro
 
 static const char *page_text(const sw_study *study, const sw_study_row *rows, sw_study_plots plots) {
     sw_arena *arena = study->arena;
-    const char *title = sw_arena_format(arena, "%s scaling of %s", study->weak ? "Weak" : "Strong", basename(study->job.file));
+    const char *title = sw_arena_format(arena, "%s scaling of %s", study->weak ? "Weak" : "Strong",
+                                        basename(study->job.file));
     sw_text body = sw_text_in(arena);
-    sw_text_add(&body, "<h1>%s</h1>\n<table>\n<tr><th>point</th><th>kind</th><th>batch</th><th>ms a step</th><th>speed-up</th>"
-                "<th>efficiency</th><th>working ranks</th><th>stages</th></tr>\n", sw_markup_text(arena, title));
+    sw_text_add(&body,
+                "<h1>%s</h1>\n<table>\n<tr><th>point</th><th>kind</th><th>batch</th><th>ms a "
+                "step</th><th>speed-up</th>"
+                "<th>efficiency</th><th>working ranks</th><th>stages</th></tr>\n",
+                sw_markup_text(arena, title));
     for (int r = 0; r < study->points.count; r++)
         add_page_row(&body, study, &rows[r]);
     sw_text_add(&body, "</table>\n");
@@ -140,6 +158,7 @@ sw_status sw_write_study(const sw_study *study, const sw_study_row *rows, const 
     SW_TRY(sw_write_text(sw_path_join(arena, folder, table_name), table));
     sw_study_plots plots = sw_plot_study(study, rows);
     for (int i = 0; i < plots.count; i++)
-        SW_TRY(sw_write_text(sw_path_join(arena, folder, plots.items[i].name), sw_chart_svg(arena, &plots.items[i].chart)));
+        SW_TRY(sw_write_text(sw_path_join(arena, folder, plots.items[i].name),
+                             sw_chart_svg(arena, &plots.items[i].chart)));
     return sw_write_text(sw_path_join(arena, folder, page_name), page_text(study, rows, plots));
 }

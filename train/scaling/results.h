@@ -26,9 +26,9 @@ typedef struct {
     const sw_study_run *run; // the median one, or the faster of two; NULL if it has none, and the rest is 0
     sw_spread step;
     double samples_per_second;
-    sw_spread speedup;    // in samples a second, over the base
-    double ideal_speedup; // its capacity over the base's
-    double ideal;         // the base's compute, for this point's samples and capacity
+    sw_spread speedup;           // in samples a second, over the base
+    double ideal_speedup;        // its capacity over the base's
+    double ideal;                // the base's compute, for this point's samples and capacity
     double parts[SW_LOST_PARTS]; // of the step less the ideal
 } sw_study_row;
 

@@ -17,14 +17,17 @@ static sw_study_row row_of(sw_arena *arena, const sw_study_point *point) {
     sw_study_run *runs = sw_arena_copy(arena, point->runs.items, count * sizeof *runs);
     qsort(runs, count, sizeof *runs, by_step);
     const sw_study_run *median = &runs[(count - 1) / 2];
-    return (sw_study_row){point, median, {median->step, runs[0].step, runs[count - 1].step},
+    return (sw_study_row){point,
+                          median,
+                          {median->step, runs[0].step, runs[count - 1].step},
                           .samples_per_second = 1e3 * (double)median->samples / median->step};
 }
 
 static void compare(sw_study_row *row, const sw_study_row *base) {
     const sw_study_run *run = row->run;
     double speedup = row->samples_per_second / base->samples_per_second;
-    row->speedup = (sw_spread){speedup, speedup * run->step / row->step.high, speedup * run->step / row->step.low};
+    row->speedup =
+        (sw_spread){speedup, speedup * run->step / row->step.high, speedup * run->step / row->step.low};
     row->ideal_speedup = run->capacity / base->run->capacity;
     row->ideal = base->run->compute * (double)run->samples / (double)base->run->samples / row->ideal_speedup;
     row->parts[SW_LOST_COMMUNICATION] = run->communication;
@@ -52,6 +55,9 @@ const char *sw_point_kind(const sw_study *study, const sw_study_point *point) {
 }
 
 const char *sw_point_name(const sw_study *study, const sw_study_point *point) {
-    const char *ranks = sw_arena_format(study->arena, "%d rank%s", point->ranks, point->ranks == 1 ? "" : "s");
-    return study->key ? sw_arena_format(study->arena, "%s=%s, %s", study->key, study->values.items[point->value], ranks) : ranks;
+    const char *ranks =
+        sw_arena_format(study->arena, "%d rank%s", point->ranks, point->ranks == 1 ? "" : "s");
+    return study->key ? sw_arena_format(study->arena, "%s=%s, %s", study->key,
+                                        study->values.items[point->value], ranks)
+                      : ranks;
 }

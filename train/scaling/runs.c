@@ -52,9 +52,11 @@ static void split_step(reader r, const sw_study *study, const sw_tree *ranks, sw
     double most_busy = 0;
     for (int i = 0; i < ranks->children.count; i++) {
         const sw_tree *rank = ranks->children.items[i];
-        double busy = time_of(r, rank, "busy"), pipeline = time_of(r, rank, "pipeline"), sum = time_of(r, rank, "sum");
+        double busy = time_of(r, rank, "busy"), pipeline = time_of(r, rank, "pipeline"),
+               sum = time_of(r, rank, "sum");
         double scale = busy + pipeline + sum == 0 ? 0 : run->step / (busy + pipeline + sum);
-        double capacity = study->capacities ? study->capacities[i] : 1, repeated = number(rank, "recompute_share");
+        double capacity = study->capacities ? study->capacities[i] : 1,
+               repeated = number(rank, "recompute_share");
         run->capacity += capacity;
         run->compute += capacity * scale * busy * (1 - repeated);
         run->recompute += capacity * scale * busy * repeated;
@@ -69,7 +71,8 @@ static void split_step(reader r, const sw_study *study, const sw_tree *ranks, sw
     run->communication = fmax(0, run->step - most_busy - run->bubble);
 }
 
-static sw_status read_run(sw_arena *scratch, const sw_study *study, const char *path, int rank_count, sw_study_run *run) {
+static sw_status read_run(sw_arena *scratch, const sw_study *study, const char *path, int rank_count,
+                          sw_study_run *run) {
     sw_tree *summary = NULL;
     SW_TRY(sw_json_read(scratch, path, &summary));
     reader r = {scratch, study->cluster ? "predicted_" : ""};
@@ -82,7 +85,8 @@ static sw_status read_run(sw_arena *scratch, const sw_study *study, const char *
     }
     return run->compute > 0 && run->samples > 0
                ? SW_OK
-               : sw_error(SW_FAILED, "%s is not the summary of a run on %d ranks; delete its folder", path, rank_count);
+               : sw_error(SW_FAILED, "%s is not the summary of a run on %d ranks; delete its folder", path,
+                          rank_count);
 }
 
 static sw_status add_run(sw_study *study, sw_study_point *point, int repeat) {

@@ -41,15 +41,18 @@ sw_status sw_read_rank_counts(sw_study *study, const char *text) {
     sw_ints *ranks = &study->ranks;
     int64_t count = 0;
     while (list && ranks->count < list->children.count &&
-           sw_tree_as_integer(list->children.items[ranks->count], &count) && count >= 1 && count <= SW_MOST_FILE_RANKS)
+           sw_tree_as_integer(list->children.items[ranks->count], &count) && count >= 1 &&
+           count <= SW_MOST_FILE_RANKS)
         SW_PUSH(study->arena, ranks, (int)count);
     if (!list || !ranks->items || ranks->count < list->children.count)
-        return sw_error(SW_INVALID, "--ranks: found '%s', expected up to %d counts from 1 to %d, such as 1,2,4",
-                        text, MOST_ITEMS, SW_MOST_FILE_RANKS);
+        return sw_error(SW_INVALID,
+                        "--ranks: found '%s', expected up to %d counts from 1 to %d, such as 1,2,4", text,
+                        MOST_ITEMS, SW_MOST_FILE_RANKS);
     qsort(ranks->items, (size_t)ranks->count, sizeof(int), ascending);
     for (int i = 1; i < ranks->count; i++)
         if (ranks->items[i] == ranks->items[i - 1])
-            return sw_error(SW_INVALID, "--ranks has %d twice; to run a count again, use --repeats", ranks->items[i]);
+            return sw_error(SW_INVALID, "--ranks has %d twice; to run a count again, use --repeats",
+                            ranks->items[i]);
     return SW_OK;
 }
 
@@ -71,9 +74,10 @@ sw_status sw_read_sweep(sw_study *study, const char *text) {
     study->key = strsep(&values, "=");
     const sw_tree *list = values && study->key[0] ? list_in(study->arena, values) : NULL;
     if (!list)
-        return sw_error(SW_INVALID,
-                        "--sweep: found '%s', expected a key and up to %d values, such as fusion.opt_level=0,1,2",
-                        text, MOST_ITEMS);
+        return sw_error(
+            SW_INVALID,
+            "--sweep: found '%s', expected a key and up to %d values, such as fusion.opt_level=0,1,2", text,
+            MOST_ITEMS);
     if (!strcmp(study->key, "output") || !strcmp(study->key, "output.dir"))
         return sw_error(SW_INVALID, "--sweep: a study has one output.dir; sweep another key");
     for (int i = 0; i < list->children.count; i++) {
@@ -81,7 +85,8 @@ sw_status sw_read_sweep(sw_study *study, const char *text) {
         SW_TRY(spell(study->arena, list->children.items[i], &value));
         for (int earlier = 0; earlier < i; earlier++)
             if (!strcmp(study->values.items[earlier], value))
-                return sw_error(SW_INVALID, "--sweep has %s twice; to run a value again, use --repeats", value);
+                return sw_error(SW_INVALID, "--sweep has %s twice; to run a value again, use --repeats",
+                                value);
         SW_PUSH(study->arena, &study->values, value);
     }
     return SW_OK;
@@ -131,14 +136,16 @@ static bool is_overridden(const sw_words *overrides, const char *start) {
 }
 
 static sw_status load_job(const sw_study *study, sw_study_point *point) {
-    return sw_job_load(study->arena, study->job.file, point->overrides.items, point->overrides.count, &point->job);
+    return sw_job_load(study->arena, study->job.file, point->overrides.items, point->overrides.count,
+                       &point->job);
 }
 
 // A short run of full batches and nothing else, in which a rank has the same threads at every count.
 static void suit_to_measuring(const sw_study *study, sw_study_point *point) {
     sw_arena *arena = study->arena;
     sw_words *overrides = &point->overrides;
-    int64_t threads = point->job.devices.threads ? point->job.devices.threads : sw_max(1, study->cores / study->ranks_per_node);
+    int64_t threads = point->job.devices.threads ? point->job.devices.threads
+                                                 : sw_max(1, study->cores / study->ranks_per_node);
     int64_t neighbours = sw_min(point->ranks, study->ranks_per_node);
     point->is_oversubscribed = study->gpus ? neighbours > study->gpus : neighbours * threads > study->cores;
     bool has_length = is_overridden(overrides, "train.steps=") || is_overridden(overrides, "train.epochs=") ||
@@ -146,14 +153,15 @@ static void suit_to_measuring(const sw_study *study, sw_study_point *point) {
     if (!has_length && !(point->job.train.steps && point->job.train.steps <= USUAL_STEPS))
         SW_PUSH(arena, overrides, sw_arena_format(arena, "train.steps=%d", USUAL_STEPS));
     SW_PUSH(arena, overrides, sw_arena_format(arena, "devices.threads=%" PRId64, threads));
-    SW_PUSH(arena, overrides, "output.checkpoint_minutes=0");
+    SW_PUSH(arena, overrides, "output.final_checkpoint=false");
 }
 
 static sw_status add_stamp(sw_text *identity, const char *path) {
     struct stat about;
     if (stat(path, &about))
         return sw_error(SW_INVALID, "%s: cannot read the file: %s; check the path", path, strerror(errno));
-    sw_text_add(identity, "%jd %jd.%ld\n", (intmax_t)about.st_size, (intmax_t)about.st_mtim.tv_sec, about.st_mtim.tv_nsec);
+    sw_text_add(identity, "%jd %jd.%ld\n", (intmax_t)about.st_size, (intmax_t)about.st_mtim.tv_sec,
+                about.st_mtim.tv_nsec);
     return SW_OK;
 }
 
@@ -164,12 +172,13 @@ static sw_status name_folder(const sw_study *study, sw_study_point *point) {
     const char *yaml = NULL;
     SW_TRY(sw_job_format(study->arena, &placeless, &yaml));
     sw_text identity = sw_text_in(study->arena);
-    sw_text_add(&identity, "%s%d %d %d\n", yaml, study->cores, study->gpus, (int)sw_min(point->ranks, study->ranks_per_node));
+    sw_text_add(&identity, "%s%d %d %d\n", yaml, study->cores, study->gpus,
+                (int)sw_min(point->ranks, study->ranks_per_node));
     const char *files[] = {"/proc/self/exe", point->job.model.file, study->cluster};
     for (int i = 0; i < SW_COUNT(files); i++)
         SW_TRY(files[i] ? add_stamp(&identity, files[i]) : SW_OK);
-    point->folder = sw_arena_format(study->arena, "%s/points/%d-ranks-%08" PRIx32, study->job.output.dir, point->ranks,
-                                    (uint32_t)XXH3_64bits(identity.chars, identity.length));
+    point->folder = sw_arena_format(study->arena, "%s/points/%d-ranks-%08" PRIx32, study->job.output.dir,
+                                    point->ranks, (uint32_t)XXH3_64bits(identity.chars, identity.length));
     return SW_OK;
 }
 
@@ -179,13 +188,15 @@ static sw_status add_point(sw_study *study, int value, int ranks) {
     for (int i = 0; i < study->overrides.count; i++)
         SW_PUSH(arena, &point.overrides, study->overrides.items[i]);
     if (study->key)
-        SW_PUSH(arena, &point.overrides, sw_arena_format(arena, "%s=%s", study->key, study->values.items[value]));
+        SW_PUSH(arena, &point.overrides,
+                sw_arena_format(arena, "%s=%s", study->key, study->values.items[value]));
     SW_TRY(load_job(study, &point));
     if (!study->cluster)
         suit_to_measuring(study, &point);
     if (study->weak)
         SW_PUSH(arena, &point.overrides,
-                sw_arena_format(arena, "train.batch=%" PRId64, sw_ceil_div(point.job.train.batch * ranks, study->ranks.items[0])));
+                sw_arena_format(arena, "train.batch=%" PRId64,
+                                sw_ceil_div(point.job.train.batch * ranks, study->ranks.items[0])));
     SW_PUSH(arena, &point.overrides, "data.eval=null");
     SW_PUSH(arena, &point.overrides, "data.drop_last=true");
     SW_TRY(load_job(study, &point));
@@ -205,7 +216,8 @@ static sw_status take_folder(const sw_study *study) {
     SW_TRY(sw_open_to_read(folder, descriptor));
     sw_arena_defer(study->arena, close_descriptor, descriptor);
     if (flock(*descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-        return sw_error(SW_INVALID, "another study is running in %s; wait for it, or choose another folder", study->job.output.dir);
+        return sw_error(SW_INVALID, "another study is running in %s; wait for it, or choose another folder",
+                        study->job.output.dir);
     return SW_OK;
 }
 

@@ -1,4 +1,5 @@
-// A scaling study: one job at several rank counts, for each value of a swept key. docs/scaling.md describes it.
+// A scaling study: one job at several rank counts, for each value of a swept key. docs/scaling.md describes
+// it.
 #pragma once
 
 #include "train/job.h"
