@@ -8,7 +8,8 @@
 #include <string.h>
 
 static const sw_command *const commands[] = {&sw_train_command,   &sw_launch_command, &sw_plan_command,
-                                             &sw_compile_command, &sw_run_command,    &sw_topo_command};
+                                             &sw_compile_command, &sw_run_command,    &sw_topo_command,
+                                             &sw_scale_command};
 
 const sw_command *sw_command_number(int number) {
     return number < SW_COUNT(commands) ? commands[number] : NULL;
@@ -41,18 +42,7 @@ static int count_switches(const sw_command *command) {
     return count;
 }
 
-// NULL unless the command refuses that flag.
-static const char *remedy_for(const sw_command *command, const char *name) {
-    for (int i = 0; command && i < SW_MAX_FLAGS && command->refused[i].name; i++)
-        if (!strcmp(name, command->refused[i].name))
-            return command->refused[i].remedy;
-    return NULL;
-}
-
 static sw_status unknown_flag(const sw_command *command, const char *name) {
-    const char *remedy = remedy_for(command, name);
-    if (remedy)
-        return sw_error(SW_INVALID, "%s is not supported by this version; %s", name, remedy);
     const char *names[2 * SW_MAX_FLAGS + 2] = {"--help", "--version"};
     int count = 2;
     for (int i = 0; i < count_flags(command); i++)

@@ -23,11 +23,8 @@ struct sw_command {
     const char *flags[SW_MAX_FLAGS]; // each takes a value
     bool flags_are_optional;
     const char *switches[SW_MAX_FLAGS]; // each is optional and takes none
-    struct {
-        const char *name, *remedy;
-    } refused[SW_MAX_FLAGS]; // flags that are not supported
-    const char *usage;       // what follows the name
-    const char *summary;     // one line
+    const char *usage;                  // what follows the name
+    const char *summary;                // one line
     const char *details;
     bool takes_job_keys; // its help lists them
     // Collective. Every rank returns the same status, and only rank 0 prints.
@@ -35,7 +32,7 @@ struct sw_command {
 };
 
 extern const sw_command sw_train_command, sw_launch_command, sw_plan_command, sw_compile_command,
-    sw_run_command, sw_topo_command;
+    sw_run_command, sw_topo_command, sw_scale_command;
 
 // In the order of the help. NULL past the last.
 const sw_command *sw_command_number(int number);

@@ -1,3 +1,4 @@
+#include "base/numbers.h"
 #include "base/printable.h"
 #include "cli/child.h"
 #include "cli/command.h"
