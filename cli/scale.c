@@ -82,7 +82,7 @@ static void print_run(const sw_study *study, const sw_study_point *point, int re
         printf(": %s: %s\n", point->was_refused ? "refused" : "failed",
                sw_printable(study->arena, point->failure));
     else
-        printf(": %.4g ms a step%s\n", point->runs.items[repeat].step,
+        printf(": %.3f ms a step%s\n", point->runs.items[repeat].step,
                is_old ? ", from an earlier start" : "");
     (void)fflush(stdout);
 }

@@ -13,7 +13,11 @@ from harness import GPT, ROOT, SMALL_GPT, command, finish, started, swingle
 PARTS = ("communication_ms", "imbalance_ms", "bubble_ms", "recompute_ms", "extra_compute_ms")
 PLOTS = ("speedup.svg", "efficiency.svg", "lost_time.svg")
 CLUSTERS = ROOT / "configs" / "clusters"
-MLP = ("model.builtin={name: mlp, widths: [512, 1024, 1024, 1024, 10]}", "train.batch=256")
+MLP = (
+    "model.builtin={name: mlp, widths: [512, 1024, 1024, 1024, 10]}",
+    "train.batch=256",
+    "data.samples=256",
+)
 FOUR_CPUS = """nodes: [{count: 4, cpu: {cores: 4, isa: avx2, gflops: 100, memory: 8GiB, bandwidth: 20GB/s}}]
 network: {bandwidth: 1GB/s, latency: 5us}"""
 
@@ -99,8 +103,8 @@ def test_each_loss_goes_to_its_own_part(tmp_path, cluster):
         return {part: float(row[part]) / float(row["step_ms"]) for part in PARTS}
 
     assert lost("idle", *MLP, "parallel.ranks=[0, idle]")["imbalance_ms"] == pytest.approx(0.5, abs=0.01)
-    serial = lost("serial", *MLP, "parallel.strategy=pipeline", "parallel.micro_batches=1")
-    assert serial["bubble_ms"] > 0.2 and serial["recompute_ms"] == 0
+    piped = lost("piped", "parallel.strategy=pipeline", "parallel.micro_batches=2")  # a third, if even
+    assert piped["bubble_ms"] > 0.2 and piped["recompute_ms"] == 0
     assert lost("lean", "parallel.strategy=data", "recompute.budget=50%")["recompute_ms"] > 0.01
 
 

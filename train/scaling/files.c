@@ -102,7 +102,7 @@ static void add_page_row(sw_text *body, const sw_study *study, const sw_study_ro
                 sw_point_kind(study, row->point));
     if (row->run)
         sw_text_add(body,
-                    "<td>%" PRId64 "</td><td>%.4g</td><td>%.2f</td><td>%.0f%%</td><td>%d</td><td>%d</td>",
+                    "<td>%" PRId64 "</td><td>%.3f</td><td>%.2f</td><td>%.0f%%</td><td>%d</td><td>%d</td>",
                     row->run->samples, row->step.median, row->speedup.median,
                     100 * row->speedup.median / row->ideal_speedup, row->run->workers, row->run->stages);
     else

@@ -24,7 +24,7 @@ static const char *note_of(plotter p) {
 }
 
 static sw_point point_at(plotter p, const sw_study_row *row, double x, sw_spread y, double scale) {
-    const char *note = sw_arena_format(p.arena, "%s, %s: %.4g ms a step", sw_point_name(p.study, row->point),
+    const char *note = sw_arena_format(p.arena, "%s, %s: %.3f ms a step", sw_point_name(p.study, row->point),
                                        sw_point_kind(p.study, row->point), row->step.median);
     return (sw_point){x,
                       row->run ? y.median * scale : NAN,

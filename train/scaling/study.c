@@ -198,7 +198,10 @@ static sw_status add_point(sw_study *study, int value, int ranks) {
                 sw_arena_format(arena, "train.batch=%" PRId64,
                                 sw_ceil_div(point.job.train.batch * ranks, study->ranks.items[0])));
     SW_PUSH(arena, &point.overrides, "data.eval=null");
-    SW_PUSH(arena, &point.overrides, "data.drop_last=true");
+    if (point.job.data.synthetic) // so that there are enough for any batch
+        SW_PUSH(arena, &point.overrides, "data.samples=null");
+    if (!is_overridden(&point.overrides, "data.drop_last="))
+        SW_PUSH(arena, &point.overrides, "data.drop_last=true");
     SW_TRY(load_job(study, &point));
     SW_TRY(name_folder(study, &point));
     SW_PUSH(arena, &study->points, point);
