@@ -94,8 +94,7 @@ sw_status sw_onnx_too_many_nodes(void) {
 sw_status sw_onnx_read(sw_arena *arena, const char *path, const sw_custom_ops *custom_ops,
                        sw_onnx_document *document) {
     *document = (sw_onnx_document){0};
-    sw_bytes file;
-    SW_TRY(sw_map_file(arena, path, &file));
+    SW_TRY(sw_map_file(arena, path, &document->file));
     sw_onnx_store store = {.arena = arena, .path = path, .document = document};
-    return sw_context(read_model(&store, file, custom_ops), "%s", path);
+    return sw_context(read_model(&store, document->file, custom_ops), "%s", path);
 }

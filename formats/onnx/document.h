@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "formats/file.h"
 #include "graph/custom.h"
 #include "graph/model.h"
 
@@ -59,6 +60,7 @@ typedef struct {
 typedef SW_VEC(sw_onnx_initializer) sw_onnx_initializers;
 
 typedef struct {
+    sw_bytes file; // mapped
     bool is_from_pytorch;
     SW_VEC(sw_port) inputs; // without those that have an initializer
     SW_VEC(sw_port) outputs;
@@ -77,6 +79,7 @@ SW_NODISCARD __attribute__((returns_nonnull)) sw_status sw_onnx_too_many_nodes(v
 
 // From the number of a TensorProto.DataType.
 SW_NODISCARD sw_status sw_onnx_dtype(int64_t code, sw_dtype *dtype);
+int sw_onnx_dtype_code(sw_dtype dtype);
 
 // The type in which a graph computes values that the file has in `dtype`.
 static inline sw_dtype sw_onnx_computed(sw_dtype dtype) {

@@ -14,16 +14,18 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used in p
 enum { FLOAT_DATA_FIELD = 4, RAW_DATA_FIELD = 9, DOUBLE_DATA_FIELD = 10 };
 enum { LOCATION_EXTERNAL = 1 };
 
+int sw_onnx_dtype_code(sw_dtype dtype) {
+    static const int codes[SW_DTYPE_COUNT] = {
+        [SW_F32] = 1,  [SW_U8] = 2,   [SW_I8] = 3,   [SW_U16] = 4,  [SW_I16] = 5,
+        [SW_I32] = 6,  [SW_I64] = 7,  [SW_BOOL] = 9, [SW_F16] = 10, [SW_F64] = 11,
+        [SW_U32] = 12, [SW_U64] = 13, [SW_BF16] = 16};
+    return codes[dtype];
+}
+
 sw_status sw_onnx_dtype(int64_t code, sw_dtype *dtype) {
-    static const struct {
-        int code;
-        sw_dtype dtype;
-    } types[] = {{1, SW_F32},  {2, SW_U8},   {3, SW_I8},   {4, SW_U16},  {5, SW_I16},
-                 {6, SW_I32},  {7, SW_I64},  {9, SW_BOOL}, {10, SW_F16}, {11, SW_F64},
-                 {12, SW_U32}, {13, SW_U64}, {16, SW_BF16}};
-    for (int i = 0; i < SW_COUNT(types); i++)
-        if (types[i].code == code) {
-            *dtype = types[i].dtype;
+    for (sw_dtype known = 0; known < SW_DTYPE_COUNT; known++)
+        if (sw_onnx_dtype_code(known) == code) {
+            *dtype = known;
             return SW_OK;
         }
     return sw_error(SW_INVALID,

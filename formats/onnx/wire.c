@@ -1,13 +1,6 @@
 #include "formats/onnx/wire.h"
 
-#include <stdbool.h>
 #include <string.h>
-
-typedef struct {
-    uint64_t number;
-    bool is_delimited;
-    sw_bytes whole, payload;
-} field;
 
 sw_status sw_wire_malformed(void) {
     return sw_error(SW_INVALID, "the file is cut off, damaged or no ONNX model; copy it again, or export "
@@ -43,21 +36,21 @@ static bool read_payload_size(sw_bytes *rest, uint64_t wire_type, uint64_t *size
     return *size > 0;
 }
 
-static bool read_field(sw_bytes *rest, field *result) {
+bool sw_wire_next(sw_bytes *rest, sw_wire_field *result) {
     const uint8_t *start = rest->data;
     uint64_t tag, size;
     if (!read_varint(rest, &tag) || tag >> 3 == 0 || !read_payload_size(rest, tag & 7, &size) ||
         !advance(rest, size))
         return false;
-    *result = (field){.number = tag >> 3,
-                      .is_delimited = (tag & 7) == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
-                      .whole = {start, (size_t)(rest->data - start)},
-                      .payload = {rest->data - size, size}};
+    *result = (sw_wire_field){.number = tag >> 3,
+                              .is_delimited = (tag & 7) == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+                              .whole = {start, (size_t)(rest->data - start)},
+                              .payload = {rest->data - size, size}};
     return true;
 }
 
 static void copy_other_fields(sw_bytes message, uint64_t number, uint8_t *to) {
-    for (field next; read_field(&message, &next);)
+    for (sw_wire_field next; sw_wire_next(&message, &next);)
         if (!next.is_delimited || next.number != number)
             to = mempcpy(to, next.whole.data, next.whole.size);
 }
@@ -66,8 +59,8 @@ sw_status sw_wire_take(sw_arena *arena, sw_bytes *message, uint64_t number, sw_s
     *taken = (sw_spans){0};
     size_t kept = message->size;
     for (sw_bytes rest = *message; rest.size > 0;) {
-        field next;
-        if (!read_field(&rest, &next))
+        sw_wire_field next;
+        if (!sw_wire_next(&rest, &next))
             return sw_wire_malformed();
         if (next.is_delimited && next.number == number) {
             SW_PUSH(arena, taken, next.payload);

@@ -5,8 +5,18 @@
 #include "formats/file.h"
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdbool.h>
 
 typedef SW_VEC(sw_bytes) sw_spans;
+
+typedef struct {
+    uint64_t number;
+    bool is_delimited;
+    sw_bytes whole, payload;
+} sw_wire_field;
+
+// Takes the first field off `rest`. False at its end, or if it is malformed.
+bool sw_wire_next(sw_bytes *rest, sw_wire_field *result);
 
 // Stores in `taken` where each length-delimited field of that number lies in the message, and replaces
 // the message with a copy that lacks them. With none taken, the message stays as it is.
