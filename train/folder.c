@@ -22,21 +22,23 @@ typedef enum {
 static const struct {
     const char *name;
     file_kind kind;
+    const char *spare_name; // for when the usual one is the user's
 } files[SW_FILE_COUNT] = {
-    [SW_FILE_SUMMARY] = {"summary.json", RESULT},
-    [SW_FILE_WEIGHTS] = {"weights.safetensors", RESULT},
-    [SW_FILE_PROFILE] = {"profile.txt", RESULT},
-    [SW_FILE_DUMPS] = {"graph_kernel", RESULT},
-    [SW_FILE_CHECKPOINTS] = {"checkpoints", RUNNING},
-    [SW_FILE_REPORT] = {"report.html", RUNNING},
-    [SW_FILE_TRACE] = {"trace.json", RUNNING},
-    [SW_FILE_EVENTS] = {"events.out.tfevents.swingle", RUNNING},
-    [SW_FILE_METRICS] = {"metrics.jsonl", RUNNING},
-    [SW_FILE_PREPROCESSING] = {"preprocessing.json", RECORD},
-    [SW_FILE_PLAN] = {"plan.json", RECORD},
-    [SW_FILE_JOB] = {"job.yaml", RECORD},
+    [SW_FILE_SUMMARY] = {"summary.json", RESULT, NULL},
+    [SW_FILE_WEIGHTS] = {"weights.safetensors", RESULT, NULL},
+    [SW_FILE_MODEL] = {"trained.onnx", RESULT, "trained.2.onnx"},
+    [SW_FILE_MODEL_DATA] = {"trained.onnx.data", RESULT, "trained.2.onnx.data"},
+    [SW_FILE_PROFILE] = {"profile.txt", RESULT, NULL},
+    [SW_FILE_DUMPS] = {"graph_kernel", RESULT, NULL},
+    [SW_FILE_CHECKPOINTS] = {"checkpoints", RUNNING, NULL},
+    [SW_FILE_REPORT] = {"report.html", RUNNING, NULL},
+    [SW_FILE_TRACE] = {"trace.json", RUNNING, NULL},
+    [SW_FILE_EVENTS] = {"events.out.tfevents.swingle", RUNNING, NULL},
+    [SW_FILE_METRICS] = {"metrics.jsonl", RUNNING, NULL},
+    [SW_FILE_PREPROCESSING] = {"preprocessing.json", RECORD, NULL},
+    [SW_FILE_PLAN] = {"plan.json", RECORD, NULL},
+    [SW_FILE_JOB] = {"job.yaml", RECORD, "job.resolved.yaml"},
 };
-static const char spare_job_name[] = "job.resolved.yaml";
 // Tells a resolved job from one that a user wrote.
 static const char job_heading[] = "# Written by swingle train: the job with its overrides and defaults.\n";
 
@@ -68,15 +70,33 @@ static bool is_resolved_job(sw_arena *arena, const char *path) {
     return bytes.size >= strlen(job_heading) && !memcmp(bytes.data, job_heading, strlen(job_heading));
 }
 
+static const char *spare_path(sw_arena *arena, const sw_job *job, sw_run_file file) {
+    return sw_path_join(arena, job->output.dir, files[file].spare_name);
+}
+
+static void keep_the_model(sw_arena *arena, const sw_job *job, sw_folder *folder) {
+    const char **paths = folder->paths;
+    if (!is_input(paths[SW_FILE_MODEL], job) && !is_input(paths[SW_FILE_MODEL_DATA], job))
+        return;
+    if (job->output.onnx)
+        SW_PUSH(arena, &folder->notices,
+                sw_arena_format(arena, "%s stays as it is; this run's model is %s", paths[SW_FILE_MODEL],
+                                files[SW_FILE_MODEL].spare_name));
+    paths[SW_FILE_MODEL] = spare_path(arena, job, SW_FILE_MODEL);
+    paths[SW_FILE_MODEL_DATA] = spare_path(arena, job, SW_FILE_MODEL_DATA);
+}
+
 static sw_status choose_paths(sw_arena *arena, const sw_job *job, sw_folder *folder) {
     for (int i = 0; i < SW_FILE_COUNT; i++)
         folder->paths[i] = sw_run_file_path(arena, job, i);
     const char *usual = folder->paths[SW_FILE_JOB];
     if (exists(usual) && (is_input(usual, job) || !is_resolved_job(arena, usual))) {
-        folder->paths[SW_FILE_JOB] = sw_path_join(arena, job->output.dir, spare_job_name);
+        folder->paths[SW_FILE_JOB] = spare_path(arena, job, SW_FILE_JOB);
         SW_PUSH(arena, &folder->notices,
-                sw_arena_format(arena, "%s stays as it is; the resolved job is %s", usual, spare_job_name));
+                sw_arena_format(arena, "%s stays as it is; the resolved job is %s", usual,
+                                files[SW_FILE_JOB].spare_name));
     }
+    keep_the_model(arena, job, folder);
     for (int i = 0; i < SW_FILE_COUNT; i++)
         if (is_input(folder->paths[i], job))
             return sw_error(SW_INVALID, "the job reads %s, where a result would go; choose another folder",
@@ -117,12 +137,13 @@ static sw_status move_away(sw_arena *arena, const sw_job *job, const char *path,
 static sw_status move_earlier_run(sw_arena *arena, const sw_job *job, bool resumes, sw_folder *folder) {
     const char *archive = NULL;
     bool was_finished = exists(folder->paths[SW_FILE_SUMMARY]);
-    for (int i = 0; i < SW_FILE_COUNT; i++)
-        if (moves_away(arena, folder, i, resumes, was_finished))
-            SW_TRY(move_away(arena, job, folder->paths[i], resumes, &archive));
-    if (moves_away(arena, folder, SW_FILE_JOB, resumes, was_finished))
-        SW_TRY(
-            move_away(arena, job, sw_path_join(arena, job->output.dir, spare_job_name), resumes, &archive));
+    for (int i = 0; i < SW_FILE_COUNT; i++) {
+        if (!moves_away(arena, folder, i, resumes, was_finished))
+            continue;
+        SW_TRY(move_away(arena, job, folder->paths[i], resumes, &archive));
+        if (files[i].spare_name)
+            SW_TRY(move_away(arena, job, spare_path(arena, job, i), resumes, &archive));
+    }
     if (archive)
         SW_PUSH(arena, &folder->notices,
                 sw_arena_format(arena, "moved %s to %s",
@@ -217,10 +238,10 @@ sw_status sw_folder_log(const sw_folder *folder, const sw_step_record *record) {
     (void)fprintf(file, "{\"step\": %" PRId64, record->step);
     log_number(file, "", "loss", record->loss);
     log_number(file, "", "step_ms", round(record->seconds * 1e7) / 1e4);
-    if (record->evaluation) {
+    if (record->evaluation)
         log_number(file, "eval_", "loss", record->evaluation->loss);
+    if (record->evaluation && record->metric)
         log_number(file, "eval_", record->metric, record->evaluation->value);
-    }
     if (fputs("}\n", file) < 0 || fflush(file))
         return cannot_write(SW_FAILED, folder->paths[SW_FILE_METRICS]);
     return SW_OK;

@@ -11,6 +11,8 @@
 typedef enum {
     SW_FILE_SUMMARY,
     SW_FILE_WEIGHTS,
+    SW_FILE_MODEL,
+    SW_FILE_MODEL_DATA, // as formats/onnx/write.h names it
     SW_FILE_PROFILE,
     SW_FILE_DUMPS,       // a folder
     SW_FILE_CHECKPOINTS, // likewise
@@ -36,8 +38,8 @@ typedef struct {
 const char *sw_run_file_path(sw_arena *arena, const sw_job *job, sw_run_file file);
 
 // Chooses the paths, and locks output.dir if it exists. A job.yaml there that is the job's own file, or that
-// no run wrote, stays as it is, and the resolved job takes another name. Failures here and below are
-// SW_INVALID. The folder lasts as long as the arena.
+// no run wrote, stays as it is, and the resolved job takes another name. So does the trained model, if the
+// job reads the last one. Failures here and below are SW_INVALID. The folder lasts as long as the arena.
 SW_NODISCARD sw_status sw_folder_prepare(sw_arena *arena, const sw_job *job, sw_folder *folder);
 
 // Makes and locks output.dir, and writes the resolved job. The metrics go on after step `resumed`, which is 0
@@ -50,7 +52,7 @@ typedef struct {
     double loss;
     double seconds;                  // with data loading, without evaluation
     const sw_evaluation *evaluation; // NULL after most steps
-    const char *metric;              // its sw_metric_name
+    const char *metric;              // its sw_metric_name, which may be NULL
 } sw_step_record;
 
 // Appends a line to the metrics, and flushes it.

@@ -39,6 +39,7 @@ static const sw_job_kind sw_job_resume = {read_resume, write_resume};
 // clang-format off
 static const sw_job_key output_keys[] = {
     KEY(output.dir, path, "the run's folder", .fallback = "runs/job"),
+    KEY(output.onnx, flag, "write the trained model to trained.onnx", .fallback = "true"),
     KEY(output.profile, flag, "write each launch's time to profile.txt", .fallback = "false"),
     KEY(output.checkpoint_every, integer, "the steps between checkpoints; 0 for no such rule",
         .range = &at_least_0, .fallback = "0"),

@@ -21,6 +21,7 @@ typedef struct {
     double checkpoint_minutes; // likewise
     int64_t keep_checkpoints;
     bool final_checkpoint, resume;
+    bool onnx;
     bool profile, trace;
     int64_t trace_from; // 0 for the first step that the command takes
     int64_t trace_steps;

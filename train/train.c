@@ -7,6 +7,7 @@
 #include "comm/messages.h"
 #include "comm/watch.h"
 #include "formats/file.h"
+#include "formats/onnx/write.h"
 #include "train/balance.h"
 #include "train/profile.h"
 #include "train/requests.h"
@@ -297,6 +298,12 @@ static sw_status write_profile(training_run *run) {
     return sw_agree(run->world, run->leads ? sw_write_text(run->folder.paths[SW_FILE_PROFILE], copy) : SW_OK);
 }
 
+static sw_status write_model(const training_run *run) {
+    const char *const *paths = run->folder.paths;
+    return sw_onnx_write(run->setup.task.model, paths[SW_FILE_WEIGHTS], paths[SW_FILE_MODEL],
+                         SW_ONNX_MOST_BYTES);
+}
+
 static sw_status write_summary(training_run *run) {
     run->times.step_seconds = count_timed_steps(run) ? sw_median(run->step_seconds, count_timed_steps(run))
                                                      : run->folder.resumed_seconds;
@@ -317,6 +324,8 @@ static sw_status end_results(training_run *run) {
                                                 run->folder.paths[SW_FILE_WEIGHTS])));
     if (run->job->output.final_checkpoint && count_timed_steps(run))
         SW_TRY(sw_share_verdict(run->world, run->savers ? save(run, run->times.steps, sw_save_now) : SW_OK));
+    if (run->job->output.onnx)
+        SW_TRY(sw_agree(run->world, run->leads ? write_model(run) : SW_OK));
     if (run->job->output.profile && count_timed_steps(run))
         SW_TRY(write_profile(run));
     SW_TRY(sw_views_finish(run->views, run->reports, NULL));
