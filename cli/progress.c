@@ -106,8 +106,11 @@ static bool is_due(const sw_progress *progress, const sw_step_record *record, do
 static void print_evaluation(sw_progress *progress, const sw_step_record *record) {
     const sw_evaluation *evaluation = record->evaluation;
     sw_clear_progress(progress);
-    printf("step %*" PRId64 "/%" PRId64 "  eval loss %#.4g  %s %#.4g\n", step_digits(progress), record->step,
-           progress->total_steps, evaluation->loss, record->metric, evaluation->value);
+    printf("step %*" PRId64 "/%" PRId64 "  eval loss %#.4g", step_digits(progress), record->step,
+           progress->total_steps, evaluation->loss);
+    if (record->metric)
+        printf("  %s %#.4g", record->metric, evaluation->value);
+    printf("\n");
 }
 
 static void show_status(sw_progress *progress, int64_t step, double now) {

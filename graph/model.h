@@ -18,6 +18,7 @@ typedef struct {
     bool is_frozen;     // a parameter that the job keeps as it is
     bool is_shared;     // several of the model's nodes read it
     bool is_persistent; // a buffer that PyTorch's state_dict has
+    int group;          // of the optimizer: see sw_optimizer_of_group
 } sw_weight;
 
 // Whether a run's weights.safetensors has it. Other buffers stay in the model.

@@ -218,16 +218,30 @@ static bool *find_needed(sw_arena *arena, const sw_graph *graph) {
     return needed;
 }
 
-sw_status sw_follow_batch(sw_arena *arena, const sw_graph *graph, int64_t total, sw_batch_flow *flow) {
+static sw_status follow(sw_arena *arena, const sw_graph *graph, int64_t total, sw_batch_flow *flow) {
     int count = graph->nodes.count;
     follower f = {arena, graph, total, SW_NEW(arena, sw_split, count), SW_NEW(arena, bool, count)};
     const bool *needed = find_needed(arena, graph);
-    *flow = (sw_batch_flow){.splits = f.splits};
+    flow->splits = f.splits;
     for (int id = 0; id < count && !flow->mixer; id++) {
         bool mixes = false;
         if (needed[id])
             SW_TRY(follow_node(&f, graph->nodes.items[id], &mixes));
-        flow->mixer = mixes ? graph->nodes.items[id] : NULL;
+        if (mixes && flow->sums_batch && sw_is(graph->nodes.items[id], SW_OP_REDUCE_SUM))
+            flow->sums_batch[id] = true;
+        else if (mixes)
+            flow->mixer = graph->nodes.items[id];
     }
     return SW_OK;
+}
+
+sw_status sw_follow_batch(sw_arena *arena, const sw_graph *graph, int64_t total, sw_batch_flow *flow) {
+    *flow = (sw_batch_flow){0};
+    return follow(arena, graph, total, flow);
+}
+
+sw_status sw_follow_batch_through_sums(sw_arena *arena, const sw_graph *graph, int64_t total,
+                                       sw_batch_flow *flow) {
+    *flow = (sw_batch_flow){.sums_batch = SW_NEW(arena, bool, graph->nodes.count)};
+    return follow(arena, graph, total, flow);
 }

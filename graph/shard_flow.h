@@ -29,8 +29,12 @@ bool sw_operand_split(const sw_node *node, int64_t total, sw_split result, int i
 typedef struct {
     sw_split *splits;     // by node id; set for the nodes that the outputs need, up to the mixer
     const sw_node *mixer; // the first of those that mixes samples, or NULL
+    bool *sums_batch;     // by node id, where the batch is followed through sums; else NULL
 } sw_batch_flow;
 
 // `total` is at least 2.
 SW_NODISCARD sw_status sw_follow_batch(sw_arena *arena, const sw_graph *graph, int64_t total,
                                        sw_batch_flow *flow);
+// The same, but a sum over the batch is marked, and its result counts as replicated.
+SW_NODISCARD sw_status sw_follow_batch_through_sums(sw_arena *arena, const sw_graph *graph, int64_t total,
+                                                    sw_batch_flow *flow);

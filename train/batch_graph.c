@@ -60,6 +60,9 @@ static void begin_binding(builder *b, sw_graph *graph, const bool *held) {
     int count = b->whole_outputs, part = b->request->part;
     const sw_output *output = sw_bind_begin(bound, graph, &plan->layouts[part]);
     bound->data = list_data(graph->arena, b);
+    for (size_t total = 0; total < SW_MAX_TOTALS; total++)
+        SW_PUSH(graph->arena, &bound->state,
+                (sw_address){SW_REGION_SCALARS, offsetof(sw_scalars, totals) + total * sizeof(float)});
     b->outputs = SW_NEW(graph->arena, const sw_output *, count);
     for (int i = 0; i < count; i++)
         b->outputs[i] = held[i] ? output++ : NULL;
@@ -171,8 +174,8 @@ static void bind_evaluation(const builder *b) {
     sw_bound_graph *bound = &b->result->bound;
     if (b->outputs[0])
         SW_BIND_SUM(bound, loss, sw_sum_all(bound->graph, b->outputs[0]->node));
-    if (b->task->job->loss.name == SW_LOSS_CROSS_ENTROPY && b->outputs[1])
-        SW_BIND_SUM(bound, hits, sw_sum_all(bound->graph, b->outputs[1]->node));
+    if (b->whole_outputs > 1 && b->outputs[1])
+        SW_BIND_SUM(bound, scores, sw_sum_all(bound->graph, b->outputs[1]->node));
 }
 
 // Sets `held`, by output of the whole graph.

@@ -1,7 +1,7 @@
 // The graph that one part runs on a piece of a batch. Pure.
 //
 // For training it is the forward and backward passes: it writes this rank's terms of the gradients, of the
-// loss and of batch norm's statistics. For evaluation it writes its terms of the summed loss and the hits.
+// loss and of batch norm's statistics. For evaluation it writes its terms of the summed loss and scores.
 // What it hands over to other parts are internal outputs.
 #pragma once
 

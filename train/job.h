@@ -8,8 +8,6 @@
 #include "train/job_learning.h"
 #include "train/job_run.h"
 
-typedef SW_VEC(double) sw_job_numbers;
-
 typedef enum { SW_STRATEGY_AUTO, SW_STRATEGY_DATA, SW_STRATEGY_PIPELINE } sw_strategy;
 enum { SW_JOB_NATIVE_ISA = -1 };
 enum { SW_USE_CPU = 1, SW_USE_CUDA = 2 };
@@ -105,6 +103,9 @@ sw_job_notices sw_job_fusion_notices(sw_arena *arena, const sw_job *job, const s
 
 // Whether the file or an override sets a key or a section, such as "train.batch" or "data.eval".
 bool sw_job_gives(const sw_job *job, const char *key);
+
+// False when the model computes its own loss. It reads no field, so any row's condition may ask.
+bool sw_job_has_target(const sw_job *job);
 
 // Puts where a key was set, and the key, before a failure's message: "job.yaml:12: train.batch: ...", or
 // "override train.batch=7: train.batch: ...". Passes SW_OK through.

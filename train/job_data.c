@@ -9,6 +9,9 @@ CONDITION(synthetic, job->data.synthetic, "with data.synthetic");
 CONDITION(corpus, job->data.tokens.file, "with data.tokens");
 CONDITION(own_files, !job->data.synthetic && !corpus.holds(job), "without data.synthetic and data.tokens");
 CONDITION(eval_files, job->data.eval.inputs.count > 0, "with data.eval.inputs");
+CONDITION(targets, own_files.holds(job) && sw_job_has_target(job),
+          "without data.synthetic, data.tokens and loss: model, whose labels are among the inputs");
+CONDITION(eval_targets, eval_files.holds(job) && sw_job_has_target(job), "with data.eval.inputs, and without loss: model");
 CONDITION(evaluating, eval_files.holds(job) || job->data.eval.tokens.file || job->data.eval.fraction > 0,
           "with data.eval.inputs, data.eval.tokens or data.eval.fraction");
 // clang-format on
@@ -27,12 +30,12 @@ static const sw_job_key data_keys[] = {
         .range = &extent, .when = &corpus),
     KEY(data.inputs, inputs, "a file for each of the model's inputs, such as {x: x.npy}",
         .when = &own_files, .required = true),
-    KEY(data.target, target, "the file of labels or targets", .when = &own_files, .required = true),
+    KEY(data.target, target, "the file of labels or targets", .when = &targets, .required = true),
     KEY(data.shuffle, flag, "a new order each epoch", .fallback = "true"),
     KEY(data.drop_last, flag, "skip an epoch's short last batch", .fallback = "false"),
     KEY(data.eval.inputs, inputs, "the files to evaluate on"),
     KEY(data.eval.target, target, "the file of the evaluation's labels or targets",
-        .when = &eval_files, .required = true),
+        .when = &eval_targets, .required = true),
     KEY(data.eval.tokens, target, "the corpus to evaluate on", .when = &corpus),
     KEY(data.eval.fraction, real, "the share of the data held out to evaluate on", .range = &proper_share),
     KEY(data.eval.every, integer, "the steps between evaluations; 0 evaluates only at the end",

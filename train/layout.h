@@ -11,8 +11,10 @@
 #include "comm/reducer.h"
 #include "devices/device.h"
 #include "graph/model.h"
+#include "graph/sample_terms.h"
 #include "graph/stage.h"
 #include "scheduler/program.h"
+#include "train/job_learning.h"
 
 enum {
     SW_REGION_WEIGHTS = SW_FIRST_CALLER_REGION,
@@ -28,20 +30,23 @@ enum {
 
 // All that differs from run to run, so that one program serves them all.
 typedef struct {
-    uint64_t key;     // of the step's random numbers
-    int64_t first;    // the sample of the batch at which the micro-batch starts
-    float loss_scale; // 1 / the loss's denominator
-    float clip;       // multiplies the gradients
-    float step_size;  // the learning rate; for Adam, over the first moment's bias correction
-    float intake;     // SGD: the share of the gradient that enters the momentum
-    float decay;      // AdamW: multiplies the parameters
-    float correction; // Adam: 1 / the root of the second moment's bias correction
+    uint64_t key;                // of the step's random numbers
+    int64_t first;               // the sample of the batch at which the micro-batch starts
+    float loss_scale;            // 1 / the loss's denominator
+    float clip;                  // multiplies the gradients
+    float intake;                // SGD: the share of the gradient that enters the momentum
+    float correction;            // Adam: 1 / the root of the second moment's bias correction
+    float totals[SW_MAX_TOTALS]; // see graph/sample_terms.h
+    struct {
+        float step_size; // the learning rate; for Adam, over the first moment's bias correction
+        float decay;     // AdamW: multiplies the parameters
+    } groups[1 + SW_MAX_GROUPS];
 } sw_scalars;
 
 // A rank's terms of a step's sums over the replicas. All are f32, so they travel as one array.
 typedef struct {
     float loss;
-    float hits;    // evaluation: the labels predicted
+    float scores;  // evaluation: see sw_scores
     float squares; // of the gradient
     _Alignas(SW_BUFFER_ALIGNMENT) float statistics[];
 } sw_sums;

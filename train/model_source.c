@@ -43,30 +43,44 @@ static const char *suggest(sw_arena *arena, const char *glob, const sw_model *mo
     return sw_nearest(glob, names.items, names.count);
 }
 
-static sw_status unmatched(const sw_job *job, const char *key, const sw_model *model, const char *glob) {
-    sw_arena *arena = sw_arena_create();
-    const char *nearest = suggest(arena, glob, model);
-    sw_status status = sw_job_error(job, key, "'%s' matches no parameter of %s; %s", glob, model->name,
-                                    nearest ? sw_arena_format(arena, "did you mean '%s'?", nearest)
-                                            : "export the model with its weights as initializers");
-    sw_arena_destroy(arena);
-    return status;
-}
-
-sw_status sw_match_parameters(const sw_job *job, const char *key, const sw_model *model,
-                              const sw_globs *globs, bool *chosen) {
+// Sets `chosen`, by weight, for the parameters that the globs match, frozen ones too.
+static sw_status match_parameters(sw_arena *arena, const sw_model *model, const sw_globs *globs,
+                                  bool **chosen) {
+    *chosen = SW_NEW(arena, bool, model->weights.count);
     for (int g = 0; g < globs->count; g++) {
-        if (!matches_any(globs->items[g], model))
-            return unmatched(job, key, model, globs->items[g]);
+        const char *glob = globs->items[g];
         for (int i = 0; i < model->weights.count; i++)
-            chosen[i] |= matches(globs->items[g], &model->weights.items[i]);
+            (*chosen)[i] |= matches(glob, &model->weights.items[i]);
+        if (matches_any(glob, model))
+            continue;
+        const char *nearest = suggest(arena, glob, model);
+        return sw_error(SW_INVALID, "'%s' matches no parameter of %s; %s", glob, model->name,
+                        nearest ? sw_arena_format(arena, "did you mean '%s'?", nearest)
+                                : "export the model with its weights as initializers");
     }
     return SW_OK;
 }
 
+// Takes the parameters that no earlier group has.
+static sw_status form_group(sw_arena *arena, sw_model *model, const sw_globs *globs, int group) {
+    bool *chosen = NULL, takes_any = false;
+    SW_TRY(match_parameters(arena, model, globs, &chosen));
+    for (int i = 0; i < model->weights.count; i++)
+        if (chosen[i] && !model->weights.items[i].group) {
+            model->weights.items[i].group = group;
+            takes_any = true;
+        }
+    if (takes_any)
+        return SW_OK;
+    return sw_error(SW_INVALID,
+                    "earlier groups have every parameter that '%s' matches, and a parameter belongs to the "
+                    "first group that matches it; list this group before them",
+                    globs->items[0]);
+}
+
 static sw_status freeze(sw_arena *arena, const sw_job *job, sw_model *model) {
-    bool *frozen = SW_NEW(arena, bool, model->weights.count), any_trains = false;
-    SW_TRY(sw_match_parameters(job, "model.frozen", model, &job->model.frozen, frozen));
+    bool *frozen = NULL, any_trains = false;
+    SW_TRY(sw_job_context(job, "model.frozen", match_parameters(arena, model, &job->model.frozen, &frozen)));
     const char *last = NULL;
     for (int i = 0; i < model->weights.count; i++) {
         sw_weight *weight = &model->weights.items[i];
@@ -111,5 +125,9 @@ sw_status sw_open_model(sw_arena *arena, const sw_job *job, sw_model **model, co
     if (job->model.weights)
         SW_TRY(sw_job_context(job, "model.weights",
                               sw_use_saved_weights(arena, *model, job->model.weights, notice)));
+    const sw_job_groups *groups = &job->optimizer.groups;
+    for (int i = 0; i < groups->count; i++)
+        SW_TRY(sw_context(form_group(arena, *model, &groups->items[i].params, i + 1), "%s",
+                          groups->items[i].where));
     return freeze(arena, job, *model);
 }

@@ -1,13 +1,13 @@
 #include "train/step.h"
 
 #include "base/random.h"
-#include "train/schedule.h"
+#include "train/tally.h"
 #include "train/update.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { LOSS, HITS, TOTAL_COUNT };
+enum { LOSS, SCORES, TOTAL_COUNT };
 
 // One batch's way through a rank's list.
 typedef struct {
@@ -175,7 +175,7 @@ static sw_status evaluate_piece(pass *p, int piece) {
     SW_TRY(run_forward(p, piece));
     SW_TRY(sw_regions_fetch(memory, SW_REGION_RESULTS));
     p->totals[LOSS] += sums->loss;
-    p->totals[HITS] += sums->hits;
+    p->totals[SCORES] += sums->scores;
     return SW_OK;
 }
 
@@ -207,12 +207,41 @@ static sw_status run_list(pass *p) {
     return SW_OK;
 }
 
-static sw_status begin_step(sw_replica *replica, int64_t step, int64_t targets) {
+// Collective. The last stage's ranks hold each sample once.
+static sw_status take_tally(const sw_replica *replica, const sw_batch *batch, double *sums) {
+    const sw_rank_plan *own = replica->own;
+    const sw_step *list = sw_step_of(own, sw_find_deal(own->plan, batch));
+    bool is_last = own->parts[SW_MAIN_PART].part == own->plan->part_count - 1;
+    int count = 0;
+    for (int i = 0; i < list->pieces.count; i++)
+        SW_TRY(sw_tally_share(replica->task, batch, is_last ? list->pieces.items[i].share : (sw_share){0},
+                              sums, &count));
+    return count ? sw_all_sum_f64(replica->groups->workers, sums, (size_t)count) : SW_OK;
+}
+
+// Collective. Gives the programs the batch's totals, and finds what their summed loss is divided by.
+static sw_status weigh_batch(sw_replica *replica, const sw_batch *batch, int64_t targets,
+                             double *denominator) {
+    double sums[SW_MAX_TOTALS] = {0};
+    *denominator = (double)targets;
+    if (!replica->task->tally)
+        return SW_OK;
+    SW_TRY(take_tally(replica, batch, sums));
+    *denominator = replica->task->job->loss.name == SW_LOSS_MODEL ? (double)batch->size : sums[0];
+    for (int part = 0; part < replica->own->part_count; part++) {
+        SW_TRY(sw_regions_reclaim(replica->parts[part].memory, SW_REGION_SCALARS));
+        for (int i = 0; i < SW_MAX_TOTALS; i++)
+            scalars_of(replica->parts[part].memory)->totals[i] = (float)sums[i];
+    }
+    return SW_OK;
+}
+
+static sw_status begin_step(sw_replica *replica, int64_t step, double denominator) {
     for (const sw_part_state *state = replica->parts; state < replica->parts + replica->own->part_count;
          state++) {
         scalars_of(state->memory)->key =
             sw_random_bits((uint64_t)replica->task->job->train.seed, (uint64_t)step);
-        scalars_of(state->memory)->loss_scale = targets ? (float)(1 / (double)targets) : 0;
+        scalars_of(state->memory)->loss_scale = denominator > 0 ? (float)(1 / denominator) : 0;
         SW_TRY(sw_regions_zero(state->memory, SW_REGION_RESULTS));
         if (state->master != state->memory)
             SW_TRY(sw_regions_zero(state->master, SW_REGION_RESULTS));
@@ -286,9 +315,8 @@ static sw_status spread_weights(const sw_replica *replica, const sw_part_state *
 static sw_status update_part(sw_replica *replica, int part, int64_t step) {
     const sw_job_optimizer *optimizer = &replica->task->job->optimizer;
     sw_regions *master = replica->parts[part].master;
-    double learning_rate = sw_learning_rate(optimizer, step, sw_data_total_steps(replica->task->data));
-    sw_set_update_scalars(optimizer, step, learning_rate, sqrt((double)replica->sums->squares),
-                          scalars_of(master));
+    sw_set_update_scalars(optimizer, step, sw_data_total_steps(replica->task->data),
+                          sqrt((double)replica->sums->squares), scalars_of(master));
     SW_TRY(sw_regions_send(master, SW_REGION_SCALARS));
     if (replica->own->parts[part].layout->statistic_count) {
         memcpy(master->views[SW_REGION_RESULTS].memory, replica->sums,
@@ -316,11 +344,14 @@ sw_status sw_replica_train_on(sw_replica *replica, int64_t step, const sw_batch 
     const sw_courier *courier = replica->parts[SW_MAIN_PART].courier;
     double waited = sw_courier_seconds_waited(courier);
     pass p = {replica, batch, .next = next};
-    SW_TRY(begin_step(replica, step, targets));
+    double denominator = 0;
+    SW_TRY(weigh_batch(replica, batch, targets, &denominator));
+    SW_TRY(begin_step(replica, step, denominator));
     SW_TRY(run_list(&p));
     SW_TRY(sum_over_workers(replica));
-    *outcome = (sw_step_outcome){batch->size, targets, replica->sums->loss,
-                                 find_not_finite(replica->sums, replica->own->parts[SW_MAIN_PART].layout)};
+    *outcome = (sw_step_outcome){
+        batch->size, replica->task->job->loss.name == SW_LOSS_MODEL ? batch->size : targets,
+        replica->sums->loss, find_not_finite(replica->sums, replica->own->parts[SW_MAIN_PART].layout)};
     for (int i = replica->own->part_count - 1; i >= 0 && !outcome->not_finite; i--)
         SW_TRY(update_part(replica, i, step));
     return p.marks ? read_marks(&p, sw_courier_seconds_waited(courier) - waited) : SW_OK;
@@ -333,30 +364,44 @@ sw_status sw_replica_step(sw_replica *replica, int64_t step, sw_step_outcome *ou
                                sw_data_valid_targets(data, &batch), outcome);
 }
 
-static sw_status finish_evaluation(const sw_replica *replica, double *totals, double targets,
+typedef struct {
+    double totals[TOTAL_COUNT];  // this rank's terms
+    double denominator, targets; // of all ranks
+} evaluation_sums;
+
+static sw_status evaluate_batch(sw_replica *replica, const sw_batch *batch, const sw_batch *next,
+                                int64_t targets, evaluation_sums *sums) {
+    double denominator = 0;
+    SW_TRY(weigh_batch(replica, batch, targets, &denominator));
+    sums->denominator += denominator;
+    sums->targets += (double)targets;
+    return run_list(&(pass){replica, batch, next, .totals = sums->totals});
+}
+
+static sw_status finish_evaluation(const sw_replica *replica, evaluation_sums *sums,
                                    sw_evaluation *evaluation) {
-    SW_TRY(sw_all_sum_f64(replica->groups->workers, totals, TOTAL_COUNT));
-    double loss = totals[LOSS] / targets;
-    *evaluation = (sw_evaluation){
-        loss, replica->task->job->loss.name == SW_LOSS_MSE ? sqrt(loss) : totals[HITS] / targets};
+    SW_TRY(sw_all_sum_f64(replica->groups->workers, sums->totals, TOTAL_COUNT));
+    double score = sums->totals[SCORES] / sums->targets;
+    *evaluation = (sw_evaluation){sums->totals[LOSS] / sums->denominator,
+                                  sw_is_regression_loss(replica->task->job->loss.name) ? sqrt(score) : score};
     return SW_OK;
 }
 
 sw_status sw_replica_evaluate_on(sw_replica *replica, const sw_batch *batch, int64_t targets,
                                  sw_evaluation *evaluation) {
-    double totals[TOTAL_COUNT] = {0};
-    SW_TRY(run_list(&(pass){replica, batch, .totals = totals}));
-    return finish_evaluation(replica, totals, (double)targets, evaluation);
+    evaluation_sums sums = {0};
+    SW_TRY(evaluate_batch(replica, batch, NULL, targets, &sums));
+    return finish_evaluation(replica, &sums, evaluation);
 }
 
 sw_status sw_replica_evaluate(sw_replica *replica, sw_evaluation *evaluation) {
     const sw_data *data = replica->task->data;
-    double totals[TOTAL_COUNT] = {0}, targets = 0;
+    evaluation_sums sums = {0};
     for (int64_t i = 0, count = sw_data_eval_batches(data); i < count; i++) {
         sw_batch batch = sw_data_eval_batch(data, i),
                  next = sw_data_eval_batch(data, sw_min(i + 1, count - 1));
-        SW_TRY(run_list(&(pass){replica, &batch, i + 1 < count ? &next : NULL, .totals = totals}));
-        targets += (double)sw_data_valid_targets(data, &batch);
+        SW_TRY(evaluate_batch(replica, &batch, i + 1 < count ? &next : NULL,
+                              sw_data_valid_targets(data, &batch), &sums));
     }
-    return finish_evaluation(replica, totals, targets, evaluation);
+    return finish_evaluation(replica, &sums, evaluation);
 }

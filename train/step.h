@@ -21,7 +21,8 @@ typedef struct {
 // Collective over the workers. Steps count from 1. After a failure other ranks may be waiting for this one.
 SW_NODISCARD sw_status sw_replica_step(sw_replica *replica, int64_t step, sw_step_outcome *outcome);
 
-// The same on a batch of the caller's choice. `targets` is the loss's denominator, and `next` may be NULL.
+// The same on a batch of the caller's choice. `targets` counts those that are not ignored, and `next` may be
+// NULL.
 SW_NODISCARD sw_status sw_replica_train_on(sw_replica *replica, int64_t step, const sw_batch *batch,
                                            const sw_batch *next, int64_t targets, sw_step_outcome *outcome);
 
@@ -31,9 +32,11 @@ typedef struct {
     double value; // of sw_metric_name
 } sw_evaluation;
 
-// "accuracy" or "rmse".
+// "accuracy" or "rmse"; NULL for a loss that the model computes, which has no targets to compare with.
 static inline const char *sw_metric_name(const sw_job *job) {
-    return job->loss.name == SW_LOSS_MSE ? "rmse" : "accuracy";
+    return sw_is_regression_loss(job->loss.name) ? "rmse"
+           : job->loss.name == SW_LOSS_MODEL     ? NULL
+                                                 : "accuracy";
 }
 
 // Collective, and fails as a step does.

@@ -1,14 +1,23 @@
 #include "train/update.h"
 
 #include "graph/build.h"
+#include "train/schedule.h"
 
 #include <math.h>
+
+// Nodes for sw_scalars' of one parameter group.
+typedef struct {
+    sw_node *step_size, *decay;
+} group_scalars;
 
 typedef struct {
     sw_bound_graph bound;
     const sw_job_optimizer *optimizer;
-    sw_node *clip, *step_size, *intake, *decay, *correction; // sw_scalars
-    int64_t moment_count;                                    // elements bound so far
+    const sw_model *model;
+    sw_node *clip, *intake, *correction; // sw_scalars
+    group_scalars *groups;
+    sw_span slice;        // that is being updated
+    int64_t moment_start; // of that slice: all of its first moment, and then all of its second
 } updater;
 
 // A tensor that is read and then replaced.
@@ -50,9 +59,9 @@ static variable load(updater *u, const char *name, sw_address address, int64_t c
     return (variable){name, address, sw_bind_input(&u->bound, name, address, SW_SHAPE(count))};
 }
 
-static variable load_moment(updater *u, const char *name, int64_t count) {
-    u->moment_count += count;
-    return load(u, name, sw_float_address(SW_REGION_MOMENTS, u->moment_count - count), count);
+static variable load_moment(updater *u, const char *name, int moment, sw_span run) {
+    int64_t start = u->moment_start + moment * u->slice.count + run.start - u->slice.start;
+    return load(u, name, sw_float_address(SW_REGION_MOMENTS, start), run.count);
 }
 
 static sw_node *store(updater *u, variable to, sw_node *value) {
@@ -65,22 +74,22 @@ static sw_node *blend(sw_graph *graph, sw_node *average, sw_node *sample, double
     return sw_add(graph, sw_scale(graph, average, keep), sw_scale(graph, sample, 1 - keep));
 }
 
-static sw_node *sgd_direction(updater *u, sw_node *gradient, int64_t count) {
+static sw_node *sgd_direction(updater *u, sw_node *gradient, sw_span run) {
     sw_graph *graph = u->bound.graph;
     double momentum = u->optimizer->momentum;
     if (momentum == 0)
         return gradient;
-    variable buffer = load_moment(u, "momentum", count);
+    variable buffer = load_moment(u, "momentum", 0, run);
     sw_node *kept = sw_scale(graph, buffer.value, momentum);
     sw_node *velocity = store(u, buffer, sw_add(graph, kept, sw_mul(graph, gradient, u->intake)));
     return u->optimizer->nesterov ? sw_add(graph, gradient, sw_scale(graph, velocity, momentum)) : velocity;
 }
 
-static sw_node *adam_direction(updater *u, sw_node *gradient, int64_t count) {
+static sw_node *adam_direction(updater *u, sw_node *gradient, sw_span run) {
     sw_graph *graph = u->bound.graph;
     const double *betas = u->optimizer->betas;
-    variable first = load_moment(u, "first moment", count);
-    variable second = load_moment(u, "second moment", count);
+    variable first = load_moment(u, "first moment", 0, run);
+    variable second = load_moment(u, "second moment", 1, run);
     sw_node *mean = store(u, first, blend(graph, first.value, gradient, betas[0]));
     sw_node *power =
         store(u, second, blend(graph, second.value, sw_mul(graph, gradient, gradient), betas[1]));
@@ -88,27 +97,55 @@ static sw_node *adam_direction(updater *u, sw_node *gradient, int64_t count) {
     return sw_div(graph, mean, sw_shift(graph, root, u->optimizer->eps));
 }
 
-static void update_slice(updater *u, sw_span slice) {
+// Parameters of one group that lie together.
+static void update_run(updater *u, sw_span run, int group) {
     sw_graph *graph = u->bound.graph;
-    const sw_job_optimizer *optimizer = u->optimizer;
-    variable parameters =
-        load(u, "parameters", sw_float_address(SW_REGION_WEIGHTS, slice.start), slice.count);
+    sw_job_optimizer optimizer = sw_optimizer_of_group(u->optimizer, group);
+    variable parameters = load(u, "parameters", sw_float_address(SW_REGION_WEIGHTS, run.start), run.count);
     sw_node *value = parameters.value;
-    sw_node *gradient = sw_bind_input(
-        &u->bound, "gradients", sw_float_address(SW_REGION_GRADIENTS, slice.start), SW_SHAPE(slice.count));
-    if (optimizer->clip_norm > 0)
+    sw_node *gradient = sw_bind_input(&u->bound, "gradients",
+                                      sw_float_address(SW_REGION_GRADIENTS, run.start), SW_SHAPE(run.count));
+    if (optimizer.clip_norm > 0)
         gradient = sw_mul(graph, gradient, u->clip);
-    if (optimizer->name == SW_OPTIMIZER_ADAMW)
-        value = sw_mul(graph, value, u->decay);
-    else if (optimizer->weight_decay > 0)
-        gradient = sw_add(graph, gradient, sw_scale(graph, value, optimizer->weight_decay));
-    sw_node *direction = optimizer->name == SW_OPTIMIZER_SGD ? sgd_direction(u, gradient, slice.count)
-                                                             : adam_direction(u, gradient, slice.count);
-    store(u, parameters, sw_sub(graph, value, sw_mul(graph, direction, u->step_size)));
+    if (optimizer.name == SW_OPTIMIZER_ADAMW)
+        value = sw_mul(graph, value, u->groups[group].decay);
+    else if (optimizer.weight_decay > 0)
+        gradient = sw_add(graph, gradient, sw_scale(graph, value, optimizer.weight_decay));
+    sw_node *direction = optimizer.name == SW_OPTIMIZER_SGD ? sgd_direction(u, gradient, run)
+                                                            : adam_direction(u, gradient, run);
+    store(u, parameters, sw_sub(graph, value, sw_mul(graph, direction, u->groups[group].step_size)));
+}
+
+// Padding goes with the parameter before it.
+static void update_slice(updater *u, sw_span slice) {
+    const sw_layout *layout = u->bound.layout;
+    int64_t start = slice.start, end = slice.start + slice.count;
+    int group = 0;
+    u->slice = slice;
+    for (int i = 0; i < layout->trained.count && layout->starts[layout->trained.items[i]] < end; i++) {
+        int weight = layout->trained.items[i], next = u->model->weights.items[weight].group;
+        if (next != group && layout->starts[weight] > start) {
+            update_run(u, (sw_span){start, layout->starts[weight] - start}, group);
+            start = layout->starts[weight];
+        }
+        group = next;
+    }
+    update_run(u, (sw_span){start, end - start}, group);
+    u->moment_start += sw_count_moments(u->optimizer) * slice.count;
+}
+
+static group_scalars *bind_groups(updater *u) {
+    group_scalars *groups = SW_NEW(u->bound.graph->arena, group_scalars, 1 + u->optimizer->groups.count);
+    for (int i = 0; i <= u->optimizer->groups.count; i++) {
+        groups[i].step_size = SW_BIND_SCALAR(&u->bound, groups[i].step_size);
+        groups[i].decay = SW_BIND_SCALAR(&u->bound, groups[i].decay);
+    }
+    return groups;
 }
 
 // A layer that runs several times in a step moves its statistics once for each, in order.
-static void update_statistics(updater *u, const sw_model *model) {
+static void update_statistics(updater *u) {
+    const sw_model *model = u->model;
     sw_graph *graph = u->bound.graph;
     const sw_layout *layout = u->bound.layout;
     variable *running = SW_NEW(graph->arena, variable, model->weights.count);
@@ -134,11 +171,10 @@ static void update_statistics(updater *u, const sw_model *model) {
 
 sw_bound_graph sw_update_graph(sw_arena *arena, const sw_job_optimizer *optimizer, const sw_model *model,
                                const sw_layout *layout, const int *positions) {
-    updater u = {.bound = begin(arena, layout, "optimizer"), .optimizer = optimizer};
+    updater u = {.bound = begin(arena, layout, "optimizer"), .optimizer = optimizer, .model = model};
     u.clip = SW_BIND_SCALAR(&u.bound, clip);
-    u.step_size = SW_BIND_SCALAR(&u.bound, step_size);
     u.intake = SW_BIND_SCALAR(&u.bound, intake);
-    u.decay = SW_BIND_SCALAR(&u.bound, decay);
+    u.groups = bind_groups(&u);
     u.correction = SW_BIND_SCALAR(&u.bound, correction);
     for (int i = 0; positions && i < layout->segments.count; i++) {
         const sw_segment *segment = &layout->segments.items[i];
@@ -148,7 +184,7 @@ sw_bound_graph sw_update_graph(sw_arena *arena, const sw_job_optimizer *optimize
     }
     if (!positions && layout->gradient_count)
         update_slice(&u, (sw_span){0, layout->gradient_count});
-    update_statistics(&u, model);
+    update_statistics(&u);
     return u.bound;
 }
 
@@ -165,15 +201,16 @@ size_t sw_moment_bytes(const sw_job_optimizer *optimizer, const sw_layout *layou
     return (size_t)(sw_count_moments(optimizer) * count) * sizeof(float);
 }
 
-void sw_set_update_scalars(const sw_job_optimizer *optimizer, int64_t step, double learning_rate, double norm,
+void sw_set_update_scalars(const sw_job_optimizer *optimizer, int64_t step, int64_t total_steps, double norm,
                            sw_scalars *scalars) {
+    bool is_sgd = optimizer->name == SW_OPTIMIZER_SGD;
     scalars->clip = (float)fmin(1, optimizer->clip_norm / (norm + 1e-6)); // as clip_grad_norm_ has it
-    if (optimizer->name == SW_OPTIMIZER_SGD) {
-        scalars->step_size = (float)learning_rate;
-        scalars->intake = (float)(step == 1 ? 1 : 1 - optimizer->dampening);
-        return;
-    }
-    scalars->step_size = (float)(learning_rate / (1 - pow(optimizer->betas[0], (double)step)));
+    scalars->intake = (float)(step == 1 ? 1 : 1 - optimizer->dampening);
     scalars->correction = (float)(1 / sqrt(1 - pow(optimizer->betas[1], (double)step)));
-    scalars->decay = (float)(1 - learning_rate * optimizer->weight_decay);
+    for (int i = 0; i <= optimizer->groups.count; i++) {
+        sw_job_optimizer own = sw_optimizer_of_group(optimizer, i);
+        double rate = sw_learning_rate(&own, step, total_steps);
+        scalars->groups[i].step_size = (float)(is_sgd ? rate : rate / (1 - pow(own.betas[0], (double)step)));
+        scalars->groups[i].decay = (float)(1 - rate * own.weight_decay);
+    }
 }

@@ -20,5 +20,5 @@ int sw_count_moments(const sw_job_optimizer *optimizer);
 size_t sw_moment_bytes(const sw_job_optimizer *optimizer, const sw_layout *layout, const int *positions);
 
 // Sets the scalars that the update graph reads. Steps count from 1; `norm` is the whole gradient's.
-void sw_set_update_scalars(const sw_job_optimizer *optimizer, int64_t step, double learning_rate, double norm,
+void sw_set_update_scalars(const sw_job_optimizer *optimizer, int64_t step, int64_t total_steps, double norm,
                            sw_scalars *scalars);

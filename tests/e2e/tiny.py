@@ -6,6 +6,7 @@ The trainer takes gradients by central differences, so it shares no rule with Sw
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -98,13 +99,27 @@ def labels(*shape: int) -> np.ndarray:
     return np.random.default_rng(4).integers(3, size=(SAMPLES, *shape))
 
 
+def cross_entropy(output: np.ndarray, target: np.ndarray, loss: Settings) -> float:
+    axis, smoothing = loss.get("class_axis", -1), loss.get("label_smoothing", 0)
+    valid, classes = target != loss.get("ignore_index", IGNORED), output.shape[axis]
+    weight = np.array(loss.get("weight", [1] * classes))
+    surprises = -np.log(np.moveaxis(softmax(output, axis), axis, -1)[valid])
+    shares = (1 - smoothing) * np.eye(classes)[target[valid]] + smoothing / classes
+    return float((shares * weight * surprises).sum() / (weight[target[valid]].sum() or 1))
+
+
 def loss_of(output: np.ndarray, target: np.ndarray, loss: Settings) -> float:
-    if loss["name"] == "mse":
-        return float(np.mean((output - target.reshape(output.shape)) ** 2))
-    axis = loss.get("class_axis", -1)
-    valid = target != loss.get("ignore_index", IGNORED)
-    chances = np.moveaxis(softmax(output, axis), axis, -1)[valid]
-    return float(-np.log(chances[np.arange(len(chances)), target[valid]]).sum() / max(valid.sum(), 1))
+    name = loss["name"]
+    if name == "cross_entropy":
+        return cross_entropy(output, target, loss)
+    target = target.reshape(output.shape).astype(np.float64)
+    if name.startswith("binary_cross_entropy"):
+        chances = 1 / (1 + np.exp(-output)) if name.endswith("logits") else output
+        positive = np.array(loss.get("pos_weight", 1)) * target
+        return float(-np.mean(positive * np.log(chances) + (1 - target) * np.log1p(-chances)))
+    size, delta = np.abs(output - target), loss.get("delta", 1)
+    huber = np.where(size < delta, size**2 / 2, delta * (size - delta / 2))
+    return float(np.mean({"mse": size**2, "l1": size, "huber": huber}[name]))
 
 
 def gradient_of(function: Callable[[], float], values: np.ndarray) -> np.ndarray:
@@ -152,13 +167,14 @@ class Job:
     steps: int = 5
     batch: int = 7  # an epoch's last has 4 samples
     after_step: Callable[[Arrays, np.ndarray], None] | None = None  # given the batch's x @ first
+    frozen: tuple[str, ...] = ()  # names
 
     def save(self, folder: Path) -> Path:
         self.network.save(folder / "model.onnx")
         np.save(folder / "x.npy", self.x)
         np.save(folder / "target.npy", self.target)
         job = {
-            "model": {"file": "model.onnx"},
+            "model": {"file": "model.onnx"} | ({"frozen": list(self.frozen)} if self.frozen else {}),
             "data": {"inputs": {"x": "x.npy"}, "target": "target.npy", "shuffle": False},
             "loss": self.loss,
             "optimizer": self.optimizer,
@@ -170,8 +186,17 @@ class Job:
     def reference(self) -> tuple[list[float], Arrays]:
         """Each step's loss, and the final weights."""
         weights = {name: values.astype(np.float64) for name, values in self.network.start().items()}
-        states: dict[str, Arrays] = {name: {} for name in weights if name not in (*STATISTICS, "unused")}
+        fixed = (*STATISTICS, "unused", *self.frozen)
+        states: dict[str, Arrays] = {name: {} for name in weights if name not in fixed}
         return [self.take_step(step, weights, states) for step in range(1, self.steps + 1)], weights
+
+    def objective(self, weights: Arrays, x: np.ndarray, target: np.ndarray) -> float:
+        return loss_of(self.network(weights, x), target, self.loss)
+
+    def optimizer_of(self, name: str) -> Settings:
+        groups = self.optimizer.get("groups", [])
+        own = [group for group in groups if any(fnmatchcase(name, glob) for glob in group["params"])]
+        return self.optimizer | (own[0] if own else {})
 
     def take_step(self, step: int, weights: Arrays, states: dict[str, Arrays]) -> float:
         starts = range(0, len(self.x), self.batch)
@@ -179,7 +204,7 @@ class Job:
         x, target = self.x[start : start + self.batch], self.target[start : start + self.batch]
 
         def objective() -> float:
-            return loss_of(self.network(weights, x), target, self.loss)
+            return self.objective(weights, x, target)
 
         loss, hidden = objective(), x @ weights["first"]
         self.update(step, weights, states, {name: gradient_of(objective, weights[name]) for name in states})
@@ -188,11 +213,12 @@ class Job:
         return loss
 
     def update(self, step: int, weights: Arrays, states: dict[str, Arrays], gradients: Arrays) -> None:
-        optimizer = self.optimizer
         norm = math.sqrt(sum((gradient**2).sum() for gradient in gradients.values()))
-        clip = min(1, optimizer.get("clip_norm", math.inf) / (norm + 1e-6))
-        rate, rule = learning_rate(optimizer, step, self.steps), sgd if optimizer["name"] == "sgd" else adam
+        clip = min(1, self.optimizer.get("clip_norm", math.inf) / (norm + 1e-6))
+        rule = sgd if self.optimizer["name"] == "sgd" else adam
         for name, gradient in gradients.items():
+            optimizer = self.optimizer_of(name)
+            rate = learning_rate(optimizer, step, self.steps)
             decay = optimizer.get("weight_decay", 0) * weights[name]
             if optimizer["name"] == "adamw":
                 weights[name] -= rate * (rule(optimizer, states[name], step, clip * gradient) + decay)
