@@ -103,8 +103,11 @@ def test_each_loss_goes_to_its_own_part(tmp_path, cluster):
         return {part: float(row[part]) / float(row["step_ms"]) for part in PARTS}
 
     assert lost("idle", *MLP, "parallel.ranks=[0, idle]")["imbalance_ms"] == pytest.approx(0.5, abs=0.01)
-    piped = lost("piped", "parallel.strategy=pipeline", "parallel.micro_batches=2")  # a third, if even
-    assert piped["bubble_ms"] > 0.2 and piped["recompute_ms"] == 0
+    piped = lost("piped", "parallel.strategy=pipeline", "parallel.micro_batches=2")
+    plan = json.loads(min(summaries(tmp_path / "piped")).read_text())
+    busiest = max(plan["ranks"], key=lambda rank: rank["predicted_busy_ms"])
+    bubble = busiest["predicted_pipeline_ms"] / plan["predicted_step_ms"]
+    assert bubble > 0 and (piped["bubble_ms"], piped["recompute_ms"]) == pytest.approx((bubble, 0), abs=1e-4)
     assert lost("lean", "parallel.strategy=data", "recompute.budget=50%")["recompute_ms"] > 0.01
 
 
