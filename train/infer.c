@@ -6,6 +6,7 @@
 #include "train/predictor.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,6 +50,38 @@ static sw_status read_inputs(inference *pass, const char *path) {
     return SW_OK;
 }
 
+static bool is_finite(const sw_tensor *tensor) {
+    int64_t count = sw_dtype_is_float(tensor->type.dtype) ? sw_shape_size(&tensor->type.shape) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(sw_tensor_real(tensor, i)))
+            return false;
+    return true;
+}
+
+static bool was_rounded(const sw_tensor *tensor) {
+    int64_t count = tensor->type.dtype == SW_F64 ? sw_shape_size(&tensor->type.shape) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if ((float)sw_tensor_real(tensor, i) != sw_tensor_real(tensor, i))
+            return is_finite(tensor);
+    return false;
+}
+
+// Rounding an input to f32 can overflow, or land on a pole. An f64 output would then be wrong in kind, and
+// not just in its later digits.
+static sw_status check_narrowing(const inference *pass, const sw_tensor *outputs) {
+    const sw_model *model = pass->model;
+    int input = 0;
+    while (input < model->inputs.count && !was_rounded(&pass->inputs[input]))
+        input++;
+    for (int i = 0; input < model->inputs.count && i < model->outputs.count; i++)
+        if (outputs[i].type.dtype == SW_F64 && !is_finite(&outputs[i]))
+            return sw_error(SW_INVALID,
+                            "%s: the f64 output '%s' is not finite after '%s' was rounded to f32, in which "
+                            "Swingle computes; give it values that f32 holds",
+                            model->name, model->outputs.items[i].name, model->inputs.items[input].name);
+    return SW_OK;
+}
+
 static sw_status write_outputs(const inference *pass, const sw_tensor *outputs, const char *path) {
     sw_named_tensors tensors = {0};
     for (int i = 0; i < pass->model->outputs.count; i++) {
@@ -72,6 +105,7 @@ static sw_status infer(inference *pass, const sw_infer_files *files, const sw_jo
     const sw_tensor *outputs = NULL;
     SW_TRY(sw_predictor_run_once(predictor, pass->inputs, &outputs));
     pass->notice = worker->device->unsaved;
+    SW_TRY(check_narrowing(pass, outputs));
     return write_outputs(pass, outputs, files->outputs);
 }
 

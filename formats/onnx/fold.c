@@ -36,7 +36,7 @@ sw_dependence sw_dependence_of(sw_folder *folder, const sw_node *node) {
     return (sw_dependence)known->items[node->id];
 }
 
-static sw_status feed_input(const sw_folder *folder, sw_arena *scratch, const sw_node *input, sw_feed *feed) {
+static sw_status feed_input(sw_folder *folder, sw_arena *scratch, const sw_node *input, sw_feed *feed) {
     *feed = (sw_feed){.space = (sw_space)input->attrs->space, .index = (int)input->attrs->index};
     if (feed->space == SW_SPACE_WEIGHT) {
         SW_TRY(sw_tensor_create(scratch, input->type, &feed->tensor));
@@ -47,9 +47,10 @@ static sw_status feed_input(const sw_folder *folder, sw_arena *scratch, const sw
     feed->tensor = folder->request->inputs[feed->index];
     if (feed->tensor.data || sw_shape_size(&input->type.shape) == 0)
         return SW_OK;
+    folder->lacked_data = true;
     return sw_error(SW_INVALID,
                     "depends on the values of the model's input '%s', and training needs it fixed; make it "
-                    "a constant of the model, and export that again",
+                    "a constant of the model, or choose with torch.where, and export the model again",
                     folder->model->inputs.items[feed->index].name);
 }
 
@@ -78,7 +79,7 @@ static cone find_cone(sw_arena *scratch, sw_node *root, int64_t most) {
 }
 
 // Feeds only what the node needs, so that no other weight is loaded.
-static sw_status find_feeds(const sw_folder *folder, sw_arena *scratch, const cone *needed, sw_feed **feeds,
+static sw_status find_feeds(sw_folder *folder, sw_arena *scratch, const cone *needed, sw_feed **feeds,
                             int *count) {
     *feeds = SW_NEW(scratch, sw_feed, needed->nodes.count);
     for (int i = 0; i < needed->nodes.count; i++)

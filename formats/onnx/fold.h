@@ -18,6 +18,7 @@ typedef struct {
     const sw_model_request *request;
     sw_ints dependences; // by node id, as far as they were asked for
     int64_t work;        // of the interpreter so far, which has a limit
+    bool lacked_data;    // set by a failure to fold for that reason
 } sw_folder;
 
 sw_dependence sw_dependence_of(sw_folder *folder, const sw_node *node);

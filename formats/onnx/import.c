@@ -29,7 +29,7 @@ static void bind(importer *self, const char *name, sw_onnx_value value) {
 
 static sw_status look_up(const importer *self, const char *name, sw_onnx_value *value) {
     const sw_onnx_value *found = sw_map_get_name(&self->values, name);
-    if (!found || (!found->node && !found->sequence && !found->is_none))
+    if (!found || (!found->node && !found->sequence && !found->is_none && !found->why_unknown))
         return sw_error(SW_INVALID,
                         "'%s' is an optional output that is not supported; export the model without using it",
                         name);
@@ -38,6 +38,8 @@ static sw_status look_up(const importer *self, const char *name, sw_onnx_value *
 }
 
 static sw_status check_kind(const char *name, sw_onnx_value value, bool wants_sequence) {
+    if (value.why_unknown)
+        return sw_error(SW_INVALID, "%s", value.why_unknown);
     if (wants_sequence ? value.sequence != NULL : value.node != NULL)
         return SW_OK;
     return sw_error(SW_INVALID, "'%s' is %s, expected a %s", name,
@@ -120,23 +122,50 @@ static sw_status evaluate_setting(sw_onnx_call *call, int input) {
     return sw_fold_value(call->folder, call->in[input], &call->settings[input]);
 }
 
-static sw_status gather_inputs(const importer *self, sw_onnx_call *call) {
-    const sw_onnx_op *op = call->op;
+// Stores the first reason for which an input is unknown, if there is one.
+static sw_status gather_inputs(const importer *self, sw_onnx_call *call, const char **why_unknown) {
     int room = (int)sw_max(call->node->input_count, SW_ONNX_MAX_OPERANDS);
     sw_onnx_value *values = SW_NEW(self->scratch, sw_onnx_value, room);
     call->values = values;
     call->in = SW_NEW(self->scratch, sw_node *, room);
+    for (int i = call->node->input_count - 1; i >= 0; i--) {
+        if (call->node->inputs[i][0])
+            SW_TRY(look_up(self, call->node->inputs[i], &values[i]));
+        call->in[i] = values[i].node;
+        *why_unknown = values[i].why_unknown ? values[i].why_unknown : *why_unknown;
+    }
+    return SW_OK;
+}
+
+static sw_status lower(sw_onnx_call *call) {
+    const sw_onnx_op *op = call->op;
     for (int i = 0; i < call->node->input_count; i++) {
         const char *name = call->node->inputs[i];
-        if (!name[0])
-            continue;
-        SW_TRY(look_up(self, name, &values[i]));
-        if (!op->takes_any)
-            SW_TRY(check_kind(name, values[i], i == 0 && op->takes_sequence));
-        call->in[i] = values[i].node;
-        if (sw_onnx_is_setting(op, i))
+        if (name[0] && !op->takes_any)
+            SW_TRY(check_kind(name, call->values[i], i == 0 && op->takes_sequence));
+        if (name[0] && sw_onnx_is_setting(op, i))
             SW_TRY(sw_context(evaluate_setting(call, i), "its input '%s'", name));
     }
+    sw_status status = op->lower(call);
+    if (!status)
+        call->out[0] = sw_onnx_restore_gradient(call->graph, call->node, call->in, call->out[0]);
+    return sw_first_failure(sw_graph_take_error(call->graph), status);
+}
+
+// A lack of data is no failure yet, and becomes the reason for unknown outputs.
+static sw_status try_lowering(importer *self, sw_onnx_call *call, const char **why_unknown) {
+    if (*why_unknown) {
+        call->out[0] = call->op->lower_unknown ? call->op->lower_unknown(call) : NULL;
+        *why_unknown = call->out[0] ? NULL : *why_unknown;
+        return sw_graph_take_error(self->graph);
+    }
+    sw_status status = lower(call);
+    if (!status || !self->folder.lacked_data)
+        return status;
+    self->folder.lacked_data = false;
+    *why_unknown = sw_arena_format(self->scratch, "node '%s' (%s): %s", call->node->name, call->node->op,
+                                   sw_status_message(status));
+    sw_status_free(status);
     return SW_OK;
 }
 
@@ -148,11 +177,14 @@ static sw_status count_node(importer *self, int64_t values) {
     return self->lowered > SW_ONNX_MAX_NODES ? sw_onnx_too_many_nodes() : SW_OK;
 }
 
-static sw_status bind_outputs(importer *self, sw_onnx_call *call) {
+static sw_status bind_outputs(importer *self, const sw_onnx_call *call, const char *why_unknown) {
     const sw_onnx_node *node = call->node;
     int64_t values = node->input_count + node->output_count;
     for (int i = 0; i < node->output_count; i++) {
         sw_onnx_value value = call->out[i] ? (sw_onnx_value){.node = call->out[i]} : call->results[i];
+        value = why_unknown ? (sw_onnx_value){.why_unknown = why_unknown} : value;
+        value.maker = node;
+        value.operands = call->values;
         if (value.node)
             SW_TRY(sw_fold(&self->folder, &value.node));
         if (node->outputs[i][0])
@@ -185,12 +217,10 @@ static sw_status import_node(importer *self, int index) {
         .importer = self,
         .statistics = &self->statistics,
     };
-    SW_TRY(gather_inputs(self, &call));
-    sw_status status = call.op->lower(&call);
-    if (!status)
-        call.out[0] = sw_onnx_restore_gradient(self->graph, node, call.in, call.out[0]);
-    SW_TRY(sw_first_failure(sw_graph_take_error(self->graph), status));
-    return bind_outputs(self, &call);
+    const char *why_unknown = NULL;
+    SW_TRY(gather_inputs(self, &call, &why_unknown));
+    SW_TRY(try_lowering(self, &call, &why_unknown));
+    return bind_outputs(self, &call, why_unknown);
 }
 
 static sw_status import_nodes(importer *self, int first, int end) {
@@ -208,8 +238,11 @@ sw_status sw_onnx_run_body(sw_onnx_call *call, const sw_onnx_body *body, const s
         bind(self, body->inputs[i], inputs[i]);
     SW_TRY(import_nodes(self, body->first, body->end));
     self->graph->origin.name = call->node->name;
-    for (int i = 0; i < body->output_count; i++)
+    for (int i = 0; i < body->output_count; i++) {
         SW_TRY(look_up(self, body->outputs[i], &outputs[i]));
+        if (outputs[i].why_unknown)
+            return sw_error(SW_INVALID, "%s", outputs[i].why_unknown);
+    }
     return SW_OK;
 }
 

@@ -74,6 +74,23 @@ sw_node *sw_onnx_atan(sw_graph *graph, sw_node *x) {
     return sw_select(graph, is_large, sw_add(graph, angle, quarter), angle);
 }
 
+sw_node *sw_onnx_log_of_sum(sw_graph *graph, sw_node *terms, sw_axes axes) {
+    sw_node *is_one = sw_onnx_with(graph, SW_OP_EQUAL, terms, 1);
+    sw_node *ones = sw_sum(graph, sw_onnx_or_else(graph, is_one, terms, 0), axes);
+    sw_node *rest = sw_sum(graph, sw_onnx_or_else(graph, sw_unary(graph, SW_OP_NOT, is_one), terms, 0), axes);
+    sw_node *has_one = sw_onnx_exceeds(graph, ones, 0);
+    sw_node *excess = sw_add(graph, rest, sw_onnx_or_else(graph, has_one, sw_shift(graph, ones, -1), 0));
+    sw_node *plain = sw_unary(graph, SW_OP_LOG, sw_add(graph, rest, ones));
+    return sw_select(graph, has_one, sw_onnx_log1p(graph, excess), plain);
+}
+
+sw_node *sw_onnx_log_softmax(sw_graph *graph, sw_node *x, sw_axes axes, bool training) {
+    if (training)
+        return sw_apply(graph, SW_OP_LOG_SOFTMAX, x, NULL, &(sw_attrs){.axes = axes});
+    sw_node *shifted = sw_sub(graph, x, sw_reduce(graph, SW_OP_REDUCE_MAX, x, axes));
+    return sw_sub(graph, shifted, sw_onnx_log_of_sum(graph, sw_unary(graph, SW_OP_EXP, shifted), axes));
+}
+
 // The two halves share their work by being multiplied elementwise first.
 sw_node *sw_onnx_multiply_along(sw_graph *graph, sw_node *x, int axis) {
     if (!x || x->type.shape.dims[axis] == 1)

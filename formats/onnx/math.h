@@ -20,6 +20,12 @@ sw_node *sw_onnx_log1p(sw_graph *graph, sw_node *x);
 sw_node *sw_onnx_expm1(sw_graph *graph, sw_node *x);
 sw_node *sw_onnx_atan(sw_graph *graph, sw_node *x);
 
+// Of terms that are not negative. It stays accurate where one is 1 and the others vanish beside it, as in a
+// confident softmax. The axes stay, with extent 1.
+sw_node *sw_onnx_log_of_sum(sw_graph *graph, sw_node *terms, sw_axes axes);
+// By that, in a forward pass. Training takes the primitive, whose gradient is cheaper.
+sw_node *sw_onnx_log_softmax(sw_graph *graph, sw_node *x, sw_axes axes, bool training);
+
 // The product along an axis, which stays with extent 1.
 sw_node *sw_onnx_multiply_along(sw_graph *graph, sw_node *x, int axis);
 // The coordinate of the first or last extreme, or NaN, along an axis, which also stays. `code` is a

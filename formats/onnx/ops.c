@@ -5,6 +5,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+const sw_onnx_value *sw_onnx_made_by(const sw_onnx_value *value, const char *op) {
+    return value && value->maker && strcmp(value->maker->op, op) == 0 ? value->operands : NULL;
+}
+
 const sw_onnx_attribute *sw_onnx_find(const sw_onnx_call *call, const char *name) {
     for (int i = 0; i < call->node->attributes.count; i++)
         if (strcmp(call->node->attributes.items[i].name, name) == 0)

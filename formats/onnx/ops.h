@@ -8,11 +8,20 @@ typedef struct sw_onnx_op sw_onnx_op;
 
 // A tensor, or what exists only during the import: a sequence of them, or an optional that is empty. An
 // optional that is not is its element.
-typedef struct {
+typedef struct sw_onnx_value {
     sw_node *node;
     const sw_nodes *sequence;
     bool is_none;
+    // It is none of those if its shape depends on data that the request lacks. That is an error, with this
+    // message, only once an output needs it.
+    const char *why_unknown;
+    // For lowerings that recognise what an exporter writes: the node that made it, if any, and from what.
+    const sw_onnx_node *maker;
+    const struct sw_onnx_value *operands;
 } sw_onnx_value;
+
+// The operands from which that op made the value. NULL if it did not, or for NULL.
+const sw_onnx_value *sw_onnx_made_by(const sw_onnx_value *value, const char *op);
 
 enum { SW_ONNX_MAX_OPERANDS = 9 };    // of an op with a fixed number of inputs
 enum { SW_ONNX_MAX_LIST = 1 << 16 };  // elements of a setting, and tensors in a sequence
@@ -56,7 +65,10 @@ struct sw_onnx_op {
     sw_opcode code;         // for a lowering that serves several rows
     sw_node *(*function)(sw_graph *graph, sw_node *x); // likewise
     bool takes_sequence;                               // as its first input
-    bool takes_any;                                    // kind of value, as every input
+    // For a node with an unknown input. Returns its result if that does not need the input after all, or
+    // NULL.
+    sw_node *(*lower_unknown)(sw_onnx_call *call);
+    bool takes_any;     // kind of value, as every input
     int since, until;   // the opsets that define the op as `lower` does; 0 for 11, and for the newest
     const char *limits; // for docs/ops.md: where it falls short of ONNX's definition, in Markdown
 };

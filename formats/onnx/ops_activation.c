@@ -123,8 +123,11 @@ static sw_status lower_softmax(sw_onnx_call *call) {
     bool is_flattening = call->opset < 13;
     int rank = call->in[0]->type.shape.rank, axis;
     SW_TRY(sw_onnx_axis(sw_onnx_int(call, "axis", is_flattening ? 1 : -1), rank, &axis));
-    sw_attrs attrs = {.axes = is_flattening ? SW_ALL_AXES(rank) & ~SW_ALL_AXES(axis) : SW_AXIS(axis)};
-    return sw_onnx_yield(call, sw_apply(call->graph, call->op->code, call->in[0], NULL, &attrs));
+    sw_axes axes = is_flattening ? SW_ALL_AXES(rank) & ~SW_ALL_AXES(axis) : SW_AXIS(axis);
+    return sw_onnx_yield(
+        call, call->op->code == SW_OP_SOFTMAX
+                  ? sw_softmax(call->graph, call->in[0], axes)
+                  : sw_onnx_log_softmax(call->graph, call->in[0], axes, call->folder->request->training));
 }
 
 const sw_onnx_op sw_onnx_activation_ops[] = {

@@ -16,6 +16,15 @@ static sw_node *one_minus(sw_graph *graph, sw_node *x) {
     return sw_sub(graph, sw_fill_like(graph, x, 1), x);
 }
 
+// A logarithm of a sum of exponentials is a softmax's, written out.
+static sw_node *logarithm(sw_graph *graph, sw_node *x) {
+    const sw_node *sum = sw_is(x, SW_OP_RESHAPE) ? x->inputs[0] : x;
+    if (!sw_is(sum, SW_OP_REDUCE_SUM) || !sw_is(sum->inputs[0], SW_OP_EXP))
+        return sw_unary(graph, SW_OP_LOG, x);
+    return sw_reshape(graph, sw_onnx_log_of_sum(graph, sum->inputs[0], (sw_axes)sum->attrs->axes),
+                      x->type.shape);
+}
+
 static sw_node *tangent(sw_graph *graph, sw_node *x) {
     sw_node *sine = sw_unary(graph, SW_OP_SIN, x);
     return sw_div(graph, sine, sw_unary(graph, SW_OP_COS, x));
@@ -78,7 +87,6 @@ const sw_onnx_op sw_onnx_function_ops[] = {
     {"Cos", lower_function, 1, .code = SW_OP_COS, .since = 7},
     {"Erf", lower_function, 1, .code = SW_OP_ERF, .since = 9},
     {"Exp", lower_function, 1, .code = SW_OP_EXP, .since = 6},
-    {"Log", lower_function, 1, .code = SW_OP_LOG, .since = 6},
     {"Sin", lower_function, 1, .code = SW_OP_SIN, .since = 7},
     {"Sqrt", lower_function, 1, .code = SW_OP_SQRT, .since = 6},
     {"Tanh", lower_function, 1, .code = SW_OP_TANH, .since = 6},
@@ -90,6 +98,7 @@ const sw_onnx_op sw_onnx_function_ops[] = {
     {"Atanh", lower_function, 1, .function = area_tangent, .since = 9},
     {"Cosh", lower_function, 1, .function = hyperbolic_cosine, .since = 9},
     {"Expm1", lower_function, 1, .function = sw_onnx_expm1},
+    {"Log", lower_function, 1, .function = logarithm, .since = 6},
     {"Log1p", lower_function, 1, .function = sw_onnx_log1p},
     {"Reciprocal", lower_function, 1, .function = sw_reciprocal, .since = 6},
     {"Sinh", lower_function, 1, .function = hyperbolic_sine, .since = 9},

@@ -162,7 +162,7 @@ static bool has_element(const sw_onnx_call *call) {
 }
 
 static sw_status lower_optional(sw_onnx_call *call) {
-    call->results[0] = (sw_onnx_value){call->in[0], sequence_of(call), !has_element(call)};
+    call->results[0] = (sw_onnx_value){call->in[0], sequence_of(call), .is_none = !has_element(call)};
     return SW_OK;
 }
 

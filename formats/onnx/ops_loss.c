@@ -49,23 +49,29 @@ static sw_status yield_loss(sw_onnx_call *call, sw_node *losses) {
     return sw_onnx_yield(call, reduction == SUM ? total : sw_div(graph, total, sw_sum_all(graph, weights)));
 }
 
-static sw_status lower_likelihood(sw_onnx_call *call) {
+static sw_node *label_losses(const sw_onnx_call *call, sw_node *logs) {
     sw_graph *graph = call->graph;
-    SW_TRY(check_loss(call));
-    sw_node *picked =
-        sw_gather(graph, call->in[0], sw_onnx_unsqueeze(graph, call->in[1], CLASS_AXIS), CLASS_AXIS);
+    sw_node *picked = sw_gather(graph, logs, sw_onnx_unsqueeze(graph, call->in[1], CLASS_AXIS), CLASS_AXIS);
     sw_node *losses = sw_unary(graph, SW_OP_NEG, sw_onnx_squeeze(graph, picked, SW_AXIS(CLASS_AXIS)));
-    return yield_loss(call, sw_onnx_or_else(graph, is_counted(call), losses, 0));
+    return sw_onnx_or_else(graph, is_counted(call), losses, 0);
 }
 
+static sw_status lower_likelihood(sw_onnx_call *call) {
+    SW_TRY(check_loss(call));
+    return yield_loss(call, label_losses(call, call->in[0]));
+}
+
+// Training takes the primitive, which never stores the logarithms.
 static sw_status lower_cross_entropy(sw_onnx_call *call) {
     sw_graph *graph = call->graph;
     SW_TRY(check_loss(call));
+    bool training = call->folder->request->training;
+    sw_node *logs = sw_onnx_log_softmax(graph, call->in[0], SW_AXIS(CLASS_AXIS), training);
     if (call->node->output_count > 1)
-        call->out[1] =
-            sw_apply(graph, SW_OP_LOG_SOFTMAX, call->in[0], NULL, &(sw_attrs){.axes = SW_AXIS(CLASS_AXIS)});
-    return yield_loss(call,
-                      sw_cross_entropy(graph, call->in[0], call->in[1], CLASS_AXIS, ignored_label(call)));
+        call->out[1] = logs;
+    return yield_loss(
+        call, training ? sw_cross_entropy(graph, call->in[0], call->in[1], CLASS_AXIS, ignored_label(call))
+                       : label_losses(call, logs));
 }
 
 const sw_onnx_op sw_onnx_loss_ops[] = {

@@ -93,7 +93,7 @@ static sw_status lower_dynamic_quantise(sw_onnx_call *call) {
     SW_TRY(sw_onnx_check_length("its list of outputs", call->node->output_count, 3));
     sw_node *low = extreme_or_zero(graph, SW_OP_REDUCE_MIN, SW_OP_MIN, x);
     sw_node *range = sw_sub(graph, extreme_or_zero(graph, SW_OP_REDUCE_MAX, SW_OP_MAX, x), low);
-    range = sw_onnx_or_else(graph, sw_onnx_exceeds(graph, range, 0), range, 1);
+    range = sw_onnx_or_else(graph, sw_onnx_exceeds(graph, range, 0), range, UINT8_MAX);
     sw_node *scale = call->out[1] = sw_onnx_with(graph, SW_OP_DIV, range, UINT8_MAX);
     sw_node *zero = sw_unary(graph, SW_OP_ROUND, sw_unary(graph, SW_OP_NEG, sw_div(graph, low, scale)));
     call->out[2] = sw_cast(graph, zero, SW_U8);

@@ -51,7 +51,8 @@ static sw_node *log_sum_exp(sw_onnx_call *call, sw_node *x, sw_axes axes) {
     sw_graph *graph = call->graph;
     sw_node *peak = sw_reduce(graph, SW_OP_REDUCE_MAX, sw_unary(graph, SW_OP_DETACH, x), axes);
     sw_node *shift = sw_onnx_or_else(graph, sw_onnx_is_finite(graph, peak), peak, 0);
-    return sw_add(graph, log_sum(call, sw_unary(graph, SW_OP_EXP, sw_sub(graph, x, shift)), axes), shift);
+    sw_node *terms = sw_unary(graph, SW_OP_EXP, sw_sub(graph, x, shift));
+    return sw_add(graph, sw_onnx_log_of_sum(graph, terms, axes), shift);
 }
 
 static sw_node *product(sw_onnx_call *call, sw_node *x, sw_axes axes) {

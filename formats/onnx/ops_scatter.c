@@ -2,6 +2,8 @@
 #include "formats/onnx/math.h"
 #include "formats/onnx/tuples.h"
 
+#include <string.h>
+
 // The indices broadcast to the updates' shape, which is the data's but along the axis.
 typedef struct {
     sw_graph *graph;
@@ -158,6 +160,35 @@ static sw_status lower_scatter_nd(sw_onnx_call *call) {
     return sw_onnx_yield(call, sw_onnx_ungroup(graph, result, &tuples.data));
 }
 
+// Whether only axes before `end` have an extent other than 1.
+static bool varies_only_before(const sw_node *x, int end) {
+    const sw_shape *shape = &(sw_is(x, SW_OP_BROADCAST) ? x->inputs[0] : x)->type.shape;
+    return sw_onnx_extent(shape, end, shape->rank) == 1;
+}
+
+// PyTorch exports x[mask] = row as a scatter of as many copies of the row as the mask picks, which only the
+// data decides. It is a choice between x and the row.
+static sw_node *lower_masked_assignment(sw_onnx_call *call) {
+    const sw_onnx_value *mask = sw_onnx_made_by(sw_onnx_made_by(&call->values[1], "Transpose"), "NonZero");
+    const sw_onnx_value *copied = sw_onnx_made_by(sw_onnx_made_by(&call->values[2], "Reshape"), "Expand");
+    const sw_onnx_attribute *reduction = sw_onnx_find(call, "reduction");
+    bool adds = reduction && strcmp(reduction->text, "add") == 0;
+    if (!call->is_from_pytorch || !call->in[0] || !mask || !mask->node || !copied || !copied[0].node ||
+        !copied[1].node || (reduction && !adds && strcmp(reduction->text, "none") != 0))
+        return NULL;
+    sw_node *x = call->in[0], *row = copied[0].node;
+    int64_t row_rank = sw_shape_size(&copied[1].node->type.shape) - 1;
+    const sw_shape *shape = &row->type.shape;
+    if (!sw_shape_equal(&mask->node->type.shape, &x->type.shape) || row_rank < 0 ||
+        row_rank >= x->type.shape.rank ||
+        !varies_only_before(mask->node, x->type.shape.rank - (int)row_rank) ||
+        sw_onnx_extent(shape, 0, shape->rank - (int)row_rank) != 1)
+        return NULL;
+    row = sw_broadcast(call->graph, row, x->type.shape);
+    return sw_select(call->graph, sw_cast(call->graph, mask->node, SW_BOOL),
+                     adds ? sw_add(call->graph, x, row) : row, x);
+}
+
 static sw_status check_cache(const sw_onnx_call *call, int axis) {
     const sw_shape *cache = &call->in[0]->type.shape, *update = &call->in[1]->type.shape;
     sw_shape rest = sw_shape_reduced(cache, SW_AXIS(axis)), other = sw_shape_reduced(update, SW_AXIS(axis));
@@ -194,7 +225,8 @@ const sw_onnx_op sw_onnx_scatter_ops[] = {
     {"Scatter", lower_scatter_elements, 3, .attributes = "axis:int", .since = 9},
     {"ScatterElements", lower_scatter_elements, 3, .attributes = "axis:int reduction:string",
      .limits = SCATTER_LIMITS},
-    {"ScatterND", lower_scatter_nd, 3, .attributes = "reduction:string", .limits = SCATTER_LIMITS},
+    {"ScatterND", lower_scatter_nd, 3, .lower_unknown = lower_masked_assignment,
+     .attributes = "reduction:string", .limits = SCATTER_LIMITS},
     {"TensorScatter", lower_tensor_scatter, 2, 1, .attributes = "axis:int mode:string"},
     {0},
 };

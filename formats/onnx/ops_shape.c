@@ -52,7 +52,9 @@ static sw_status lower_squeeze(sw_onnx_call *call) {
     SW_TRY(sw_onnx_short_list(call, 1, "axes", &list));
     SW_TRY(sw_onnx_axes(&list, from->rank, &axes));
     for (int i = 0; i < list.rank; i++)
-        if (from->dims[list.dims[i]] != 1)
+        if (from->dims[list.dims[i]] != 1 && call->is_from_pytorch) // whose squeeze(axis) leaves it alone
+            axes &= ~SW_AXIS(list.dims[i]);
+        else if (from->dims[list.dims[i]] != 1)
             return sw_error(SW_INVALID, "cannot squeeze axis %" PRId64 " of %s, expected an extent of 1",
                             list.dims[i], sw_shape_text(from).chars);
     return sw_onnx_yield(call, sw_onnx_squeeze(call->graph, call->in[0], axes));
