@@ -4,7 +4,8 @@ find_package(PkgConfig REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(SWINGLE_PACKAGES REQUIRED IMPORTED_TARGET hwloc yaml-0.1 libprotobuf-c libcjson libxxhash)
+pkg_check_modules(SWINGLE_PACKAGES REQUIRED IMPORTED_TARGET hwloc yaml-0.1 libprotobuf-c libcjson libxxhash
+                  libutf8proc)
 
 # oneDNN's own CMake package asks for OpenCL, which only its GPU engine needs.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)

@@ -36,9 +36,8 @@ typedef struct {
 SW_NODISCARD sw_status sw_csv_open(sw_arena *arena, const sw_data_file *file, const sw_texts *columns,
                                    sw_csv *csv);
 
-// Appends the distinct values of the one chosen column, if it holds text. If it holds numbers, there are
-// none.
-SW_NODISCARD sw_status sw_csv_find_labels(sw_arena *arena, const sw_csv *csv, sw_texts *labels);
+// The distinct values of the files' one chosen column, sorted. There are none if it holds numbers.
+SW_NODISCARD sw_status sw_csv_find_labels(sw_arena *arena, const sw_csv *files, int count, sw_texts *labels);
 
 // The chosen columns as f64[rows, columns], through formats/derived.h. Where there are labels, each value is
 // one of them, and becomes its position.

@@ -6,10 +6,7 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <locale.h>
-#include <stdlib.h>
 #include <string.h>
-#include <wctype.h>
 
 static const char delimiters[] = {SW_CSV_NO_DELIMITER, ',', ';', '\t', '|', '\0'};
 
@@ -39,26 +36,6 @@ typedef struct {
     candidate best;
 } search;
 
-int sw_csv_fold(const char *text, wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1]) {
-    if (strlen(text) > SW_CSV_MAX_NAME_BYTES)
-        return -1;
-    int length = (int)mbstowcs(folded, text, SW_CSV_MAX_NAME_BYTES + 1);
-    for (int i = 0; i < length; i++)
-        folded[i] = (wchar_t)towlower((wint_t)folded[i]);
-    return length;
-}
-
-static void leave_locale(void *previous) {
-    locale_t own = uselocale(previous);
-    freelocale(own);
-}
-
-void sw_csv_use_utf8(sw_arena *arena) {
-    locale_t own = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    if (own)
-        sw_arena_defer(arena, leave_locale, uselocale(own));
-}
-
 // Brackets hold units in names, so only `*` is special.
 static const char *pattern_of(sw_arena *arena, const char *name) {
     sw_text pattern = sw_text_in(arena);
@@ -70,21 +47,21 @@ static const char *pattern_of(sw_arena *arena, const char *name) {
 static search start_search(sw_arena *arena, const sw_texts *columns) {
     search s = {arena, SW_NEW(arena, wanted_name, columns->count), columns->count, .are_all_numbers = true};
     for (int i = 0; i < s.count; i++) {
-        wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1];
-        const char *name = columns->items[i];
-        size_t bytes = (size_t)sw_max(0, sw_csv_fold(name, folded)) * sizeof *folded;
-        s.wanted[i] = (wanted_name){name, pattern_of(arena, name),
-                                    .alike = sw_map_get(&s.by_folded_name, folded, bytes)};
-        sw_map_put(arena, &s.by_folded_name, folded, bytes, &s.wanted[i]);
+        sw_csv_name folded;
+        const char *name = columns->items[i],
+                   *key = sw_csv_normalize(name, SW_FOLDED, &folded) ? folded.chars : name;
+        s.wanted[i] =
+            (wanted_name){name, pattern_of(arena, key), .alike = sw_map_get_name(&s.by_folded_name, key)};
+        sw_map_put_name(arena, &s.by_folded_name, key, &s.wanted[i]);
         s.are_all_numbers = s.are_all_numbers && sw_csv_is_number(name);
     }
     return s;
 }
 
 static void match_name(const search *s, const char *name, int field) {
-    wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1];
-    int length = sw_csv_fold(name, folded);
-    wanted_name *first = length > 0 ? sw_map_get(&s->by_folded_name, folded, length * sizeof *folded) : NULL;
+    sw_csv_name folded;
+    wanted_name *first =
+        sw_csv_normalize(name, SW_FOLDED, &folded) ? sw_map_get_name(&s->by_folded_name, folded.chars) : NULL;
     for (wanted_name *w = first; w; w = w->alike) {
         bool is_exact = !strcmp(w->name, name);
         if (w->is_exact && !is_exact)
@@ -110,8 +87,8 @@ static bool is_text(const char *field) {
 
 // A pattern matches no number, so a row of data is never taken for the header.
 static bool matches_pattern(const char *pattern, const char *name) {
-    wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1];
-    return is_text(name) && sw_csv_fold(name, folded) > 0 && !fnmatch(pattern, name, FNM_CASEFOLD);
+    sw_csv_name folded;
+    return is_text(name) && sw_csv_normalize(name, SW_FOLDED, &folded) && !fnmatch(pattern, folded.chars, 0);
 }
 
 static void choose_fields(sw_arena *arena, const wanted_name *w, const sw_csv_row *row, sw_ints *fields) {
@@ -187,9 +164,10 @@ static sw_status missing_column(const search *s) {
     enum { SHOWN = 12 };
     const candidate *c = &s->best;
     sw_text names = sw_text_in(s->arena);
-    wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1];
+    sw_csv_name folded;
     for (int i = 0; i < c->csv.named_width; i++) {
-        if (strlen(c->fields[i]) <= SW_CSV_MAX_NAME_BYTES && sw_csv_fold(c->fields[i], folded) < 0)
+        if (*c->fields[i] && strlen(c->fields[i]) <= SW_CSV_MAX_NAME_BYTES &&
+            !sw_csv_normalize(c->fields[i], SW_COMPOSED, &folded))
             return sw_error(SW_INVALID,
                             "line %" PRId64
                             ": found no column '%s', and the line is not UTF-8; save the file "
@@ -231,7 +209,6 @@ static sw_status find_header(search *s, const sw_data_file *file) {
 
 sw_status sw_csv_open(sw_arena *arena, const sw_data_file *file, const sw_texts *columns, sw_csv *csv) {
     sw_arena *scratch = sw_arena_create();
-    sw_csv_use_utf8(scratch);
     search s = start_search(scratch, columns);
     sw_status status = find_header(&s, file);
     const sw_csv *found = &s.best.csv;

@@ -6,7 +6,9 @@
 
 #include <csv.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 enum { CHUNK_BYTES = 64 << 10 };
 
@@ -155,4 +157,15 @@ sw_status sw_csv_next(sw_csv_reader *r, sw_csv_row *row) {
         SW_PUSH(r->arena, &r->fields, r->text.chars + r->offsets.items[i]);
     *row = (sw_csv_row){r->start.lines + 1, r->fields.count, r->filled, r->fields.items, r->place};
     return SW_OK;
+}
+
+bool sw_csv_normalize(const char *text, sw_csv_form form, sw_csv_name *name) {
+    if (strlen(text) > SW_CSV_MAX_NAME_BYTES)
+        return false;
+    char *normal = (char *)(form == SW_FOLDED ? utf8proc_NFKC_Casefold : utf8proc_NFC)((const uint8_t *)text);
+    bool ok = normal && *normal && strlen(normal) < sizeof name->chars;
+    if (ok)
+        memcpy(name->chars, normal, strlen(normal) + 1);
+    free(normal);
+    return ok;
 }

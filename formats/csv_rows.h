@@ -30,9 +30,12 @@ bool sw_csv_number(const char *text, sw_decimal_mark mark, double *value);
 // With either mark.
 bool sw_csv_is_number(const char *text);
 
-// Makes this thread read text as UTF-8, until the arena ends.
-void sw_csv_use_utf8(sw_arena *arena);
+typedef struct {
+    char chars[SW_CSV_MAX_NAME_BYTES + 1];
+} sw_csv_name;
 
-// After that, a text as wide characters in lower case. Returns their count, or -1 if it is not UTF-8 or is
-// too long for a name.
-int sw_csv_fold(const char *text, wchar_t folded[SW_CSV_MAX_NAME_BYTES + 1]);
+// Unicode's NFC, since systems differ in how they store an accent; or NFKC with letter case folded too.
+typedef enum { SW_COMPOSED, SW_FOLDED } sw_csv_form;
+
+// False for a text that is empty, too long for a name, or not UTF-8.
+bool sw_csv_normalize(const char *text, sw_csv_form form, sw_csv_name *name);

@@ -3,7 +3,6 @@
 #include "train/data_column.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static bool same_texts(const sw_texts *a, const sw_texts *b) {
@@ -53,23 +52,6 @@ static sw_status add_array(sw_arena *arena, const sw_data_file *file, sw_column 
     return sw_context(sw_store_add(arena, &column->store, &array), "%s", file->path);
 }
 
-static int in_byte_order(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-// Sorted, so the class numbers do not depend on the order of the rows.
-static sw_status find_labels(sw_arena *arena, const sw_csv *tables, int count, sw_texts *labels) {
-    sw_texts all = {0};
-    for (int i = 0; i < count; i++)
-        SW_TRY(sw_csv_find_labels(arena, &tables[i], &all));
-    if (all.count)
-        qsort(all.items, (size_t)all.count, sizeof *all.items, in_byte_order);
-    for (int i = 0; i < all.count; i++)
-        if (!i || strcmp(all.items[i], all.items[i - 1]) != 0)
-            SW_PUSH(arena, labels, all.items[i]);
-    return SW_OK;
-}
-
 static sw_status add_tables(sw_arena *arena, const sw_data_file *files, int count, bool learns,
                             sw_column *column) {
     sw_preparation *prepared = &column->prepared;
@@ -82,7 +64,7 @@ static sw_status add_tables(sw_arena *arena, const sw_data_file *files, int coun
         prepared->columns = tables[0].names;
     }
     if (learns && prepared->columns.count == 1 && !prepared->labels.count)
-        SW_TRY(find_labels(arena, tables, count, &prepared->labels));
+        SW_TRY(sw_csv_find_labels(arena, tables, count, &prepared->labels));
     for (int i = 0; i < count; i++) {
         sw_array array;
         SW_TRY(sw_csv_array(arena, &tables[i], column->source->decimal, &prepared->labels, &array));
@@ -111,6 +93,8 @@ sw_status sw_column_open(sw_arena *arena, const sw_job_source *source, const sw_
         column->store = sw_store_in_memory(arena, source->file, source->memory);
     else
         SW_TRY(sw_context(add_files(arena, !like, column), "%s", source->where));
+    if (!column->store.bytes && column->prepared.columns.count)
+        return sw_column_error(column, "found no rows under the header, expected at least one sample");
     if (!column->store.bytes)
         return sw_column_error(column, "found shape %s, expected at least one sample along the first axis",
                                sw_shape_text(&column->store.type.shape).chars);

@@ -22,7 +22,7 @@ static sw_status try_read(sw_arena *arena, const char *columns, sw_decimal_mark 
     assert_ok(sw_data_file_open(arena, "a.csv", &file));
     SW_TRY(sw_csv_open(arena, &file, &names, &read->csv));
     if (read->csv.fields.count == 1)
-        SW_TRY(sw_csv_find_labels(arena, &read->csv, &read->labels));
+        SW_TRY(sw_csv_find_labels(arena, &read->csv, 1, &read->labels));
     SW_TRY(sw_csv_array(arena, &read->csv, mark, &read->labels, &array));
     read->values = (sw_tensor){array.type, (void *)array.file.bytes.data};
     return SW_OK;
@@ -74,6 +74,8 @@ static void files_as_people_save_them_give_the_clean_values(void **state) {
 static void names_and_patterns_choose_columns(void **state) {
     const char *const cases[][3] = {
         {"id,TEMP\u00C9RATURE [K],p1,P2\n7,1,2,3\n", "p*|temp\u00E9rature [k]", "2 3 1"},
+        {"Gro\u0308\u00DFe,b\ne\u0301t,1\nfar,1\n\u00E9t,1\n", "GR\u00D6SSE", "<\u00E9t> <far> <\u00E9t>"},
+        {"kind,n\nsum,1\nother,2\nsum,3\n", "n", "1 2 3"},
         {"Title\n,x,y\n0,1,2\n", "*", "1 2"},
         {"a*b,axb\n1,2\n", "a*b", "1"},
         {"0,1\n1,0\n5,6\n", "1|0", "0 1 6 5"},
@@ -128,6 +130,8 @@ static void a_message_names_the_line_and_the_cause(void **state) {
         {"a,b\nx\xE9,1\n", "a", "UTF-8"},
         {"a,b\n1,\"x\n2,y\n", "a", "line 2: a quote opens a field"},
         {"a,b\n1,\"x\n2,\"y\"\n3,z\n", "a", "line 2: a quote opens a field"},
+        {"id,a\nx,1\ny,2\nTotal,3\n\n", "a", "line 4: the last row is headed as a total"},
+        {"a,b\ncat,1\nCat,2\n", "a", "'cat' and 'Cat' differ only in letter case"},
         {"PK\3\4", "a", "zip archive"},
     };
     for (int i = 0; i < SW_COUNT(cases); i++) {

@@ -10,7 +10,7 @@ static sw_status read_columns(sw_arena *arena, const sw_data_file *file, const s
     sw_array array;
     SW_TRY(sw_csv_open(arena, file, columns, &csv));
     if (csv.fields.count == 1)
-        SW_TRY(sw_csv_find_labels(arena, &csv, &labels));
+        SW_TRY(sw_csv_find_labels(arena, &csv, 1, &labels));
     SW_TRY(sw_csv_array(arena, &csv, mark, &labels, &array));
     touch_array(&array);
     return SW_OK;
