@@ -98,7 +98,7 @@ static void no_message_arrives_before_it_leaves(void **state) {
             sw_text_add(&flows, "%s%s at %g, ", sw_tree_get(event, "ph")->text,
                         sw_tree_get(event, "pid")->text, sw_tree_get(event, "ts")->real);
     }
-    assert_string_equal(flows.chars, "s1 at 32, f0 at 32, s2 at 30, f1 at 30, ");
+    assert_string_equal(flows.chars, "s1 at 32.125, f0 at 32.25, s2 at 30, f1 at 30.125, ");
 }
 
 int main(void) {

@@ -42,8 +42,8 @@ void sw_trace_add_step(sw_trace *trace, const sw_traced_step *step);
 // Something that the host did after that step, such as an evaluation.
 void sw_trace_add_aside(sw_trace *trace, int64_t step, const char *name, sw_interval time);
 
-// `traces` and `names` are by rank, and an idle rank has no spans. Whatever error is left in the clocks, no
-// message arrives before it leaves.
+// `traces` and `names` are by rank, and an idle rank has no spans; if none has any, nothing is written.
+// Whatever error is left in the clocks, no message arrives before it leaves.
 SW_NODISCARD sw_status sw_write_trace(const char *path, const sw_trace *traces, const char *const *names,
                                       int ranks);
 

@@ -1,22 +1,33 @@
 // Writes a step at a time, so the text of no more than one is in memory.
+//
+// Times are counted in ticks of an eighth of a microsecond, which binary numbers add without rounding, and no
+// two ends of one thread's spans share a tick. So no reader can mistake which span holds which, or to which
+// an arrow leads.
 #include "formats/file.h"
 #include "train/views/trace.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { HOST_THREAD, GPU_THREAD };
+enum { HOST_THREAD, GPU_THREAD, THREADS };
+enum { TICKS_A_MICROSECOND = 8 };
+
+typedef struct {
+    int64_t begin, end;
+} ticks;
 
 // One rank's spans of the step that is being written.
 typedef struct {
-    const sw_trace_span *first, *end;
-    double shift;   // added to their times
-    double reached; // by the steps before
+    const sw_trace_span *spans;
+    int count;
+    ticks *times;    // by span
+    int64_t shift;   // added to those
+    int64_t reached; // the first tick after the steps before
 } lane;
 
 typedef struct {
     int from, to;
-    const sw_trace_span *sent, *received;
+    int64_t sent, received; // before the shifts
 } flow;
 
 typedef struct {
@@ -32,10 +43,8 @@ typedef struct {
     SW_VEC(flow) flows;
 } writer;
 
-// In eighths of a microsecond, which binary numbers add without rounding: for any reader, a span that ends
-// with its parent does not outlast it.
-static double microseconds(const writer *w, double time) {
-    return round((time - w->origin) * 8e6) / 8;
+static double microseconds(int64_t tick) {
+    return (double)tick / TICKS_A_MICROSECOND;
 }
 
 // Each event follows a comma, and each rank is a thread of its own number too: Perfetto takes that for the
@@ -68,31 +77,59 @@ static void add_heading(writer *w) {
                 w->first_step, w->last_step, events);
 }
 
-static void select_step(writer *w, int64_t step) {
-    for (int rank = 0; rank < w->ranks; rank++) {
-        lane *own = &w->lanes[rank];
-        const sw_trace *trace = &w->traces[rank];
-        if (!trace->spans.count)
+static int thread_of(const sw_trace_span *span) {
+    return span->on_gpu ? GPU_THREAD : HOST_THREAD;
+}
+
+static int64_t next_tick(const writer *w, int64_t *latest, double time) {
+    return *latest = sw_max(*latest + 1, llround((time - w->origin) * 1e6 * TICKS_A_MICROSECOND));
+}
+
+static void count_ticks(const writer *w, lane *own, int thread) {
+    int *open = SW_NEW(w->part, int, own->count), depth = 0;
+    int64_t latest = -1;
+    for (int i = 0; i <= own->count; i++) {
+        if (i < own->count && thread_of(&own->spans[i]) != thread)
             continue;
-        own->first = own->end = own->end ? own->end : trace->spans.items;
-        while (own->end < trace->spans.items + trace->spans.count && own->end->step == step)
-            own->end++;
-        own->shift = own->first < own->end ? fmax(0, own->reached - own->first->time.begin) : 0;
+        double begin = i < own->count ? own->spans[i].time.begin : INFINITY;
+        for (; depth && own->spans[open[depth - 1]].time.end <= begin; depth--)
+            own->times[open[depth - 1]].end = next_tick(w, &latest, own->spans[open[depth - 1]].time.end);
+        if (i < own->count) {
+            own->times[i].begin = next_tick(w, &latest, begin);
+            open[depth++] = i;
+        }
     }
+}
+
+static void select_step(const writer *w, lane *own, const sw_trace *trace, int64_t step) {
+    own->spans = own->spans ? own->spans + own->count : trace->spans.items;
+    own->count = 0;
+    while (own->spans + own->count < trace->spans.items + trace->spans.count &&
+           own->spans[own->count].step == step)
+        own->count++;
+    own->times = SW_NEW(w->part, ticks, own->count);
+    for (int thread = 0; thread < THREADS; thread++)
+        count_ticks(w, own, thread);
+    own->shift = 0;
+    for (int i = 0; i < own->count; i++)
+        own->shift = sw_max(own->shift, own->reached - own->times[i].begin);
 }
 
 static void match_messages(writer *w) {
     sw_map sent = {0};
     for (const lane *own = w->lanes; own < w->lanes + w->ranks; own++)
-        for (const sw_trace_span *span = own->first; span != own->end; span++)
-            if (span->message && span->outgoing)
-                sw_map_put(w->part, &sent, &span->message, sizeof span->message, (void *)span);
-    for (int rank = 0; rank < w->ranks; rank++)
-        for (const sw_trace_span *span = w->lanes[rank].first; span != w->lanes[rank].end; span++) {
-            const sw_trace_span *start = sw_map_get(&sent, &span->message, sizeof span->message);
-            if (start && !span->outgoing)
-                SW_PUSH(w->part, &w->flows, (flow){span->peer, rank, start, span});
+        for (int i = 0; i < own->count; i++)
+            if (own->spans[i].message && own->spans[i].outgoing)
+                sw_map_put(w->part, &sent, &own->spans[i].message, sizeof(uint64_t), &own->times[i]);
+    for (int rank = 0; rank < w->ranks; rank++) {
+        const lane *own = &w->lanes[rank];
+        for (int i = 0; i < own->count; i++) {
+            const ticks *start = sw_map_get(&sent, &own->spans[i].message, sizeof(uint64_t));
+            if (start && !own->spans[i].outgoing)
+                SW_PUSH(w->part, &w->flows,
+                        (flow){own->spans[i].peer, rank, start->begin, own->times[i].begin});
         }
+    }
 }
 
 // Moves each rank later by the least that lets its messages arrive after they leave. The true times are a
@@ -103,23 +140,25 @@ static void settle_clocks(const writer *w) {
         moved = false;
         for (int i = 0; i < w->flows.count; i++) {
             const flow *f = &w->flows.items[i];
-            double least = w->lanes[f->from].shift + (f->sent->time.begin - f->received->time.begin);
+            int64_t least = w->lanes[f->from].shift + f->sent + 1 - f->received;
             moved |= least > w->lanes[f->to].shift;
-            w->lanes[f->to].shift = fmax(least, w->lanes[f->to].shift);
+            w->lanes[f->to].shift = sw_max(least, w->lanes[f->to].shift);
         }
     }
 }
 
-static void add_times(writer *w, double begin, double end) {
-    sw_text_add(&w->text, "\"ts\":%.3f,\"dur\":%.3f,", microseconds(w, begin),
-                microseconds(w, end) - microseconds(w, begin));
+static void begin_span(writer *w, int rank, int thread, ticks time) {
+    begin_event(w, "X", rank, thread);
+    sw_text_add(&w->text, "\"ts\":%.3f,\"dur\":%.3f,", microseconds(time.begin),
+                microseconds(time.end - time.begin));
 }
 
-static void add_span(writer *w, int rank, const sw_trace_span *span) {
+static void add_span(writer *w, int rank, int index) {
     lane *own = &w->lanes[rank];
-    own->reached = fmax(own->reached, span->time.end + own->shift);
-    begin_event(w, "X", rank, span->on_gpu ? GPU_THREAD : HOST_THREAD);
-    add_times(w, span->time.begin + own->shift, span->time.end + own->shift);
+    const sw_trace_span *span = &own->spans[index];
+    ticks time = {own->times[index].begin + own->shift, own->times[index].end + own->shift};
+    own->reached = sw_max(own->reached, time.end + 1);
+    begin_span(w, rank, thread_of(span), time);
     sw_text_add(&w->text, "%s\"step\":%" PRId64, w->traces[rank].labels.chars + span->label, span->step);
     if (span->piece >= 0)
         sw_text_add(&w->text, ",\"micro_batch\":%d", span->piece);
@@ -130,30 +169,22 @@ static void add_span(writer *w, int rank, const sw_trace_span *span) {
     sw_text_add(&w->text, "}}");
 }
 
-// A viewer shows no process without a span.
-static void add_idle_spans(writer *w, double begin, double end) {
-    for (int rank = 0; rank < w->ranks; rank++)
-        if (!w->traces[rank].spans.count) {
-            begin_event(w, "X", rank, HOST_THREAD);
-            add_times(w, begin, end);
-            sw_text_add(&w->text, "\"name\":\"idle\",\"cat\":\"wait\"}");
-        }
-}
-
-static void add_flow_end(writer *w, const char *phase, int rank, const sw_trace_span *span) {
+static void add_flow_end(writer *w, const char *phase, int rank, int64_t tick) {
     begin_event(w, phase, rank, HOST_THREAD);
     sw_text_add(&w->text,
                 "\"ts\":%.3f,\"name\":\"message\",\"cat\":\"message\",\"id\":%" PRId64 ",\"bp\":\"e\"}",
-                microseconds(w, span->time.begin + w->lanes[rank].shift), w->flows_written);
+                microseconds(tick + w->lanes[rank].shift), w->flows_written);
 }
 
 static void add_step(writer *w, int64_t step) {
-    select_step(w, step);
+    for (int rank = 0; rank < w->ranks; rank++)
+        if (w->traces[rank].spans.count)
+            select_step(w, &w->lanes[rank], &w->traces[rank], step);
     match_messages(w);
     settle_clocks(w);
     for (int rank = 0; rank < w->ranks; rank++)
-        for (const sw_trace_span *span = w->lanes[rank].first; span != w->lanes[rank].end; span++)
-            add_span(w, rank, span);
+        for (int i = 0; i < w->lanes[rank].count; i++)
+            add_span(w, rank, i);
     for (int i = 0; i < w->flows.count; i++) {
         w->flows_written++;
         add_flow_end(w, "s", w->flows.items[i].from, w->flows.items[i].sent);
@@ -161,11 +192,16 @@ static void add_step(writer *w, int64_t step) {
     }
 }
 
+// An idle rank gets one span, since a viewer shows no process that has none.
 static void add_ending(writer *w) {
-    double end = w->origin;
+    ticks whole = {0};
     for (int rank = 0; rank < w->ranks; rank++)
-        end = fmax(end, w->lanes[rank].reached);
-    add_idle_spans(w, w->origin, end);
+        whole.end = sw_max(whole.end, w->lanes[rank].reached);
+    for (int rank = 0; rank < w->ranks; rank++)
+        if (!w->traces[rank].spans.count) {
+            begin_span(w, rank, HOST_THREAD, whole);
+            sw_text_add(&w->text, "\"name\":\"idle\",\"cat\":\"wait\"}");
+        }
     sw_text_add(&w->text, "\n]}\n");
 }
 
@@ -194,7 +230,8 @@ sw_status sw_write_trace(const char *path, const sw_trace *traces, const char *c
             w.first_step = trace->spans.items[0].step;
             w.last_step = trace->spans.items[trace->spans.count - 1].step;
         }
-    sw_status status = sw_write_file_from(path, next_part, &w, (int)(w.last_step - w.first_step) + 3);
+    int parts = (int)(w.last_step - w.first_step) + 3;
+    sw_status status = w.first_step ? sw_write_file_from(path, next_part, &w, parts) : SW_OK;
     sw_arena_destroy(w.part);
     sw_arena_destroy(arena);
     return status;
