@@ -48,6 +48,7 @@ add_library(swingle_emitter OBJECT ${emitter_sources})
 target_include_directories(swingle_emitter PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(swingle_emitter SYSTEM PRIVATE ${llvm_includedir})
 target_compile_definitions(swingle_emitter PRIVATE _GNU_SOURCE)
+set_target_properties(swingle_emitter PROPERTIES ${library_properties})
 
 add_custom_command(
   OUTPUT ${generated_folder}/llvm_functions.inc
@@ -63,4 +64,6 @@ set_source_files_properties(${codegen}/llvm_loader.c PROPERTIES
                             COMPILE_DEFINITIONS "SW_LLVM_NAME=\"${llvm_name}\";SW_LLVM_PATH=\"${llvm_library}\""
                             COMPILE_OPTIONS -fno-lto)
 
-include(${CMAKE_CURRENT_LIST_DIR}/bundle.cmake)
+if(is_top_level)
+  include(${CMAKE_CURRENT_LIST_DIR}/bundle.cmake)
+endif()

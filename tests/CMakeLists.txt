@@ -7,6 +7,7 @@ set(stand_in_folder ${PROJECT_BINARY_DIR}/stand_in)
 include(stand_in/ptx.cmake)
 add_subdirectory(stand_in)
 add_subdirectory(fuzz)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/solver solver)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})

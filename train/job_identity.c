@@ -150,17 +150,16 @@ static void compare(differences *d, const char *path, const sw_tree *now, const 
 }
 
 sw_status sw_check_identity(const sw_job *job, const sw_tree *identity, const sw_tree *saved,
-                            const char *checkpoint) {
+                            const char *checkpoint, const char *other_way) {
     sw_arena *scratch = sw_arena_create();
     differences d = {scratch, sw_text_in(scratch), 0};
     compare(&d, "", identity, saved);
     if (d.count > MOST_NAMED)
         sw_text_add(&d.named, "and %d more; ", d.count - MOST_NAMED);
-    sw_status status = d.count ? sw_error(SW_INVALID,
-                                          "%s: the job is not the one that wrote %s: %sto resume, undo that; "
-                                          "for a new run, set another output.dir, or output.resume=false",
-                                          job->file, checkpoint, d.named.chars)
-                               : SW_OK;
+    sw_status status =
+        d.count ? sw_error(SW_INVALID, "%s: the job is not the one that wrote %s: %sto resume, undo that; %s",
+                           job->file, checkpoint, d.named.chars, other_way)
+                : SW_OK;
     sw_arena_destroy(scratch);
     return status;
 }

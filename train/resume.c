@@ -34,7 +34,8 @@ static const char *describe(sw_arena *arena, const sw_task *task, const sw_resum
 static sw_status judge(sw_arena *arena, const sw_task *task, sw_folder *folder, sw_resumption *r) {
     const sw_job *job = task->job;
     int64_t steps = sw_data_total_steps(task->data);
-    SW_TRY(sw_check_identity(job, r->identity, r->checkpoint.manifest.job, r->checkpoint.path));
+    SW_TRY(sw_check_identity(job, r->identity, r->checkpoint.manifest.job, r->checkpoint.path,
+                             "for a new run, set another output.dir, or output.resume=false"));
     if (r->step > steps)
         return sw_job_error(job, job->train.epochs ? "train.epochs" : "train.steps",
                             "the job ends at step %" PRId64 ", but %s is already at step %" PRId64

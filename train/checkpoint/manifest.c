@@ -49,12 +49,14 @@ static void set_integer(sw_arena *arena, sw_tree *map, const char *key, int64_t 
 // These follow from the step and the job. They are written for other readers.
 static void describe_position(sw_arena *arena, const sw_task *task, int64_t step, sw_tree *root) {
     int64_t total_steps = sw_data_total_steps(task->data);
-    sw_batch next = sw_data_train_batch(task->data, step);
-    sw_tree *schedule = sw_tree_set(arena, root, "schedule", sw_tree_map(arena)),
-            *data = sw_tree_set(arena, root, "data", sw_tree_map(arena));
+    sw_tree *schedule = sw_tree_set(arena, root, "schedule", sw_tree_map(arena));
     set_integer(arena, schedule, "total_steps", total_steps);
     sw_tree_set(arena, schedule, "lr",
                 sw_tree_real(arena, sw_learning_rate(&task->job->optimizer, step, total_steps)));
+    if (task->job->in_session)
+        return;
+    sw_batch next = sw_data_train_batch(task->data, step);
+    sw_tree *data = sw_tree_set(arena, root, "data", sw_tree_map(arena));
     set_integer(arena, data, "epoch", next.epoch);
     set_integer(arena, data, "sample", next.start);
 }
