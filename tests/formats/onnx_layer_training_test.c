@@ -1,9 +1,10 @@
 // What training needs of each layer's lowering: its gradients, a batch that splits, and kernels on both
 // devices. gpu: stand-in
 #include "base/numbers.h"
-#include "graph/autodiff.h"
+#include "base/random.h"
 #include "graph/build.h"
 #include "graph/shard.h"
+#include "graph/verify.h"
 #include "tests/support/check.h"
 #include "tests/support/compiled.h"
 #include "tests/support/gpu.h"
@@ -12,6 +13,7 @@
 #include "tests/support/scratch.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { BATCH = 3, MOST_WEIGHTS = 4 };
 
@@ -81,13 +83,18 @@ static const layer layers[] = {
 };
 // clang-format on
 
-static sw_graph *graph_of(sw_arena *arena, const layer *l) {
-    onnx_file file = onnx_begin(arena, SW_SHAPE(BATCH, 4, 3, 5));
+static onnx_file file_of(sw_arena *arena, const layer *l, sw_shape input) {
+    onnx_file file = onnx_begin(arena, input);
     file.opset = 24;
     for (int i = 0; i < MOST_WEIGHTS && l->weights[i].rank; i++)
         onnx_floats(&file, (char[]){(char)('a' + i), 0}, l->weights[i],
                     SW_NEW(arena, float, sw_shape_size(&l->weights[i])));
     onnx_nodes(&file, l->nodes);
+    return file;
+}
+
+static sw_graph *graph_of(sw_arena *arena, const layer *l) {
+    onnx_file file = file_of(arena, l, SW_SHAPE(BATCH, 4, 3, 5));
     sw_model *model = NULL;
     assert_ok(onnx_open(&file, &model));
     sw_tensor x = {model->inputs.items[0].type, NULL};
@@ -211,6 +218,49 @@ static void attention_becomes_one_op(void **state) {
             1);
 }
 
+static int64_t draw(int bound, uint64_t *seed) {
+    return (int64_t)(sw_random_bits(1, ++*seed) % (uint64_t)bound);
+}
+
+// Replaces about one whole number in eight.
+static const char *with_odd_numbers(sw_arena *arena, const char *nodes, uint64_t *seed) {
+    static const char *const odd[] = {
+        "0", "1", "2", "7", "-1", "-3", "65536", "2147483647", "4611686018427387904"};
+    sw_text text = sw_text_in(arena);
+    while (*nodes) {
+        int length = (int)strspn(nodes, "-.0123456789");
+        bool changes = length && !memchr(nodes, '.', (size_t)length) && strchr(" ],;", nodes[length]) &&
+                       draw(8, seed) == 0;
+        const char *word = changes ? odd[draw(SW_COUNT(odd), seed)] : nodes;
+        sw_text_add(&text, "%.*s", changes ? (int)strlen(word) : length ? length : 1, word);
+        nodes += length ? length : 1;
+    }
+    return text.chars;
+}
+
+static void odd_settings_and_shapes_are_built_or_refused(void **state) {
+    (void)state;
+    for (uint64_t i = 0, seed = 0; i < seed_count(1000); i++) {
+        sw_arena *arena = sw_arena_create();
+        layer l = layers[i % SW_COUNT(layers)];
+        l.nodes = with_odd_numbers(arena, l.nodes, &seed);
+        sw_tensor x = {{SW_F32, SW_SHAPE(BATCH, 4, 3, 5)}, NULL};
+        sw_shape *shape = draw(2, &seed) ? &x.type.shape : &l.weights[draw(MOST_WEIGHTS, &seed)];
+        shape->dims[draw(SW_MAX_RANK, &seed)] = draw(3, &seed);
+        shape->rank -= shape->rank > 1 && draw(8, &seed) == 0;
+        onnx_file file = file_of(arena, &l, x.type.shape);
+        sw_model *model = NULL;
+        assert_ok(onnx_open(&file, &model));
+        sw_forward forward;
+        sw_status refusal = model->build(model, arena, &(sw_model_request){&x, .training = true}, &forward);
+        if (refusal)
+            assert_fails(refusal, SW_INVALID, "node '");
+        else
+            assert_ok(sw_graph_verify(forward.graph));
+        sw_arena_destroy(arena);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(gradients_are_central_differences),
@@ -218,6 +268,7 @@ int main(void) {
         scratch_test(a_cpu_runs_both_passes_as_interpreted),
         scratch_test(a_gpu_runs_both_passes_as_interpreted),
         scratch_test(attention_becomes_one_op),
+        scratch_test(odd_settings_and_shapes_are_built_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
