@@ -39,14 +39,21 @@ static sw_nodes parameters_by_first_use(const sw_graph *graph, const sw_model *m
     return parameters;
 }
 
+// The update takes a launch for each stretch of one group, and a group often has every layer's bias and norm.
+// Those are small, so they can wait together for the last bucket.
+static int turn_of(const sw_weight *weight) {
+    return weight->shape.rank <= 1 ? weight->group : 0;
+}
+
 sw_status sw_find_trained(sw_arena *arena, const sw_model *model, sw_graph *graph, sw_ints *trained) {
     sw_nodes parameters = parameters_by_first_use(graph, model);
     sw_node **gradients = SW_NEW(graph->arena, sw_node *, parameters.count);
     SW_TRY(
         sw_differentiate(graph, graph->outputs.items[0].node, parameters.items, parameters.count, gradients));
-    for (int i = parameters.count - 1; i >= 0; i--)
-        if (gradients[i])
-            SW_PUSH(arena, trained, (int)parameters.items[i]->attrs->index);
+    for (int turn = 0; turn <= SW_MAX_GROUPS; turn++)
+        for (int i = parameters.count - 1; i >= 0; i--)
+            if (gradients[i] && turn_of(&model->weights.items[parameters.items[i]->attrs->index]) == turn)
+                SW_PUSH(arena, trained, (int)parameters.items[i]->attrs->index);
     if (trained->count)
         return SW_OK;
     return sw_error(SW_INVALID,

@@ -4,7 +4,7 @@
 // flat f32 array. That starts with the parameters that get a gradient, and the gradients are an array laid
 // out like that beginning. Both are in segments, one for each set of parts that share parameters: nearly all
 // are the part's own, and tied ones come after. Within a segment they are in the order that the backward pass
-// completes them. A segment is cut into equal buckets, and each bucket into one equal slice for each rank of
+// completes them, but that a parameter group's vectors come last. A segment is cut into equal buckets, and each bucket into one equal slice for each rank of
 // its parts. Padding stays zero.
 #pragma once
 
