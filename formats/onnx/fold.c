@@ -140,7 +140,7 @@ sw_status sw_fold_decision(sw_folder *folder, sw_node *node, sw_tensor *value) {
     return sw_fold_value(folder, node, value);
 }
 
-static const sw_node *viewed(const sw_node *node) {
+sw_node *sw_viewed(sw_node *node) {
     while (sw_is(node, SW_OP_RESHAPE) || sw_is(node, SW_OP_TRANSPOSE) || sw_is(node, SW_OP_BROADCAST) ||
            sw_is(node, SW_OP_SLICE))
         node = node->inputs[0];
@@ -152,7 +152,7 @@ sw_status sw_fold(sw_folder *folder, sw_node **result) {
     sw_node *node = *result;
     if (node->op->op_class == SW_CLASS_LEAF || sw_dependence_of(folder, node) != SW_FROM_CONSTANTS)
         return SW_OK;
-    const sw_node *base = viewed(node);
+    const sw_node *base = sw_viewed(node);
     if (sw_is(base, SW_OP_FILL)) {
         *result = sw_dtype_is_float(node->type.dtype)
                       ? sw_fill(graph, node->type, base->attrs->real)

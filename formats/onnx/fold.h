@@ -30,6 +30,9 @@ SW_NODISCARD sw_status sw_fold_value(sw_folder *folder, sw_node *node, sw_tensor
 // The same for a value that decides a shape or a branch, so that it may not depend on weights that train.
 SW_NODISCARD sw_status sw_fold_decision(sw_folder *folder, sw_node *node, sw_tensor *value);
 
+// The node before any views that only pick and move its values.
+sw_node *sw_viewed(sw_node *node);
+
 // Replaces *node with a leaf, if it is a tiny constant or a view of a fill.
 SW_NODISCARD sw_status sw_fold(sw_folder *folder, sw_node **node);
 

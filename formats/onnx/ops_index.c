@@ -1,5 +1,6 @@
 // Ops that choose elements by their coordinates.
 #include "base/numbers.h"
+#include "formats/onnx/flat_rows.h"
 #include "formats/onnx/math.h"
 #include "formats/onnx/tuples.h"
 
@@ -17,6 +18,15 @@ static sw_status gather_one(sw_onnx_call *call, int axis) {
                          index->type.shape.rank ? row : sw_onnx_squeeze(call->graph, row, SW_AXIS(axis)));
 }
 
+static sw_status gather_tuples(sw_onnx_call *call) {
+    sw_graph *graph = call->graph;
+    sw_onnx_tuples tuples;
+    SW_TRY(sw_onnx_read_tuples(call, &tuples));
+    sw_node *positions = sw_broadcast(graph, tuples.positions, tuples.picked.grouped);
+    sw_node *picked = sw_gather(graph, sw_onnx_group(graph, call->in[0], &tuples.data), positions, 1);
+    return sw_onnx_yield(call, sw_onnx_ungroup(graph, picked, &tuples.picked));
+}
+
 static sw_status lower_gather(sw_onnx_call *call) {
     sw_node *x = call->in[0], *indices = call->in[1];
     const sw_shape *shape = &indices->type.shape;
@@ -26,7 +36,11 @@ static sw_status lower_gather(sw_onnx_call *call) {
     SW_TRY(sw_onnx_check_rank(x->type.shape.rank - 1 + shape->rank));
     if (sw_is(indices, SW_OP_FILL) && shape->rank <= 1 && sw_shape_size(shape) == 1)
         return gather_one(call, axis);
-    return sw_onnx_yield(call, sw_take(call->graph, x, indices, axis));
+    bool has_tuples = false;
+    if (axis == 0 && shape->rank < SW_MAX_RANK)
+        SW_TRY(
+            sw_onnx_unflatten_rows(call, sw_onnx_unsqueeze(call->graph, indices, shape->rank), &has_tuples));
+    return has_tuples ? gather_tuples(call) : sw_onnx_yield(call, sw_take(call->graph, x, indices, axis));
 }
 
 static sw_status lower_gather_elements(sw_onnx_call *call) {
@@ -37,12 +51,11 @@ static sw_status lower_gather_elements(sw_onnx_call *call) {
 }
 
 static sw_status lower_gather_nd(sw_onnx_call *call) {
-    sw_graph *graph = call->graph;
-    sw_onnx_tuples tuples;
-    SW_TRY(sw_onnx_read_tuples(call, &tuples));
-    sw_node *positions = sw_broadcast(graph, tuples.positions, tuples.picked.grouped);
-    sw_node *picked = sw_gather(graph, sw_onnx_group(graph, call->in[0], &tuples.data), positions, 1);
-    return sw_onnx_yield(call, sw_onnx_ungroup(graph, picked, &tuples.picked));
+    const sw_shape *shape = &call->in[1]->type.shape;
+    SW_TRY(sw_onnx_check_indices(call));
+    if (shape->rank > 0 && shape->dims[shape->rank - 1] == 1 && sw_onnx_int(call, "batch_dims", 0) == 0)
+        SW_TRY(sw_onnx_unflatten_rows(call, call->in[1], &(bool){0}));
+    return gather_tuples(call);
 }
 
 static sw_status lower_one_hot(sw_onnx_call *call) {

@@ -1,5 +1,6 @@
 // Ops that rank elements. NaN counts as the extreme, as in NumPy and PyTorch.
 #include "base/numbers.h"
+#include "formats/onnx/flat_rows.h"
 #include "formats/onnx/math.h"
 #include "formats/onnx/ops.h"
 
@@ -10,6 +11,7 @@ static sw_status lower_arg_extreme(sw_onnx_call *call) {
     SW_TRY(sw_onnx_axis(sw_onnx_int(call, "axis", 0), call->in[0]->type.shape.rank, &axis));
     sw_node *found = sw_onnx_find_extreme(call->graph, call->op->code, call->in[0], axis,
                                           sw_onnx_int(call, "select_last_index", 0));
+    found = sw_onnx_below(call->graph, found, call->in[0]->type.shape.dims[axis]);
     return sw_onnx_yield(
         call, sw_onnx_squeeze(call->graph, found, sw_onnx_int(call, "keepdims", 1) ? 0 : SW_AXIS(axis)));
 }
@@ -106,7 +108,7 @@ static sw_status lower_top_k(sw_onnx_call *call) {
     moved.dims[rank - 1] = r.count;
     sw_node *indices = sw_transpose(graph, sw_reshape(graph, columns, moved), order);
     if (call->node->output_count > 1)
-        call->out[1] = indices;
+        call->out[1] = sw_onnx_below(graph, indices, length);
     return sw_onnx_yield(call, sw_gather(graph, x, indices, axis));
 }
 
