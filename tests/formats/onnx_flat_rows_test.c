@@ -26,7 +26,7 @@ static const struct {
 
 static void values_stay(void **state) {
     for (int i = 0; i < SW_COUNT(rows); i++)
-        assert_rows(20, {rows[i].nodes, rows[i].result});
+        assert_gives(*state, 20, rows[i].nodes, rows[i].result);
 }
 
 static void only_bounded_indices_split(void **state) {
