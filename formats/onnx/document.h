@@ -68,7 +68,7 @@ typedef struct {
     SW_VEC(sw_onnx_node) nodes;
     SW_VEC(sw_onnx_listed) signature; // empty unless PyTorch's default exporter wrote the file
     SW_VEC(const char *) data_files;  // the paths of its external data, each once
-    sw_map declared;                  // by a value's name: its sw_type, as a port's, where the file has one
+    sw_map declared;                  // for custom ops, by a value's name: the sw_type that the file gives it
 } sw_onnx_document;
 
 // A function that is also one of the custom ops is not inlined.

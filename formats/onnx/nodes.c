@@ -3,6 +3,7 @@
 #include "formats/onnx/attribute.h"
 #include "formats/onnx/custom.h"
 #include "formats/onnx/notes.h"
+#include "formats/onnx/port.h"
 #include "formats/onnx/scope.h"
 
 #include <string.h>
@@ -95,6 +96,27 @@ static sw_status define_new(reader *r, place *at, char *name, char **unique) {
     return sw_scope_define(&at->scope, name, *unique);
 }
 
+// Only custom ops need these, so a type that Swingle lacks is no error.
+static void declare_types(reader *r, const place *at, SwPb__ValueInfo *const *infos, size_t count) {
+    sw_arena *arena = r->store->arena;
+    for (size_t i = 0; i < count && r->custom_ops->count; i++) {
+        const char *unique = sw_map_get_name(&at->scope.visible, infos[i]->name);
+        sw_port port;
+        sw_status status = sw_onnx_read_port(infos[i], &port);
+        if (unique && !status)
+            sw_map_put_name(arena, &r->store->document->declared, unique,
+                            sw_arena_copy(arena, &port.type, sizeof port.type));
+        sw_status_free(status);
+    }
+}
+
+static sw_status read_graph(reader *r, place *at, const SwPb__Graph *graph) {
+    SW_TRY(read_nodes(r, at, graph->node, graph->n_node));
+    declare_types(r, at, graph->value_info, graph->n_value_info);
+    declare_types(r, at, graph->output, graph->n_output);
+    return SW_OK;
+}
+
 // A node that the file does not have, with one output and at most one input.
 static sw_onnx_node *add_own_node(reader *r, const place *at, const char *op, char *input, char *output) {
     sw_onnx_document *document = r->store->document;
@@ -151,7 +173,7 @@ static sw_status read_body(reader *r, argument given, sw_onnx_body *body) {
         (sw_scope){arena, inside.scope.taken, prefix_of(given.where), .outer = &given.where->scope};
     body->first = r->store->document->nodes.count;
     SW_TRY(enter_body(r, &inside, graph, &initializers, body));
-    SW_TRY(read_nodes(r, &inside, graph->node, graph->n_node));
+    SW_TRY(read_graph(r, &inside, graph));
     body->end = r->store->document->nodes.count;
     body->outputs = SW_NEW(arena, char *, graph->n_output);
     for (size_t i = 0; i < graph->n_output; i++)
@@ -249,6 +271,7 @@ static sw_status inline_call(reader *r, const place *at, const SwPb__Function *f
     SW_TRY(spend(r, &inside, protobuf_c_message_get_packed_size(&function->base)));
     SW_TRY(in_node(enter_function(&inside, proto, call), call));
     SW_TRY(read_nodes(r, &inside, function->node, function->n_node));
+    declare_types(r, &inside, function->value_info, function->n_value_info);
     return in_node(leave_function(r, &inside, call), call);
 }
 
@@ -324,7 +347,7 @@ sw_status sw_onnx_read_nodes(sw_onnx_store *store, const SwPb__Model *model, con
     place top = {{arena, .taken = &taken},
                  .opset = standard_opset(model->opset_import, model->n_opset_import, 0)};
     SW_TRY(enter_graph(&top.scope, store->document, graph));
-    SW_TRY(read_nodes(&r, &top, graph->node, graph->n_node));
+    SW_TRY(read_graph(&r, &top, graph));
     for (size_t i = 0; i < graph->n_output; i++)
         SW_TRY(find_output(&top.scope, graph->output[i]->name, &(char *){0}));
     return graph->n_output ? SW_OK : sw_error(SW_INVALID, "the model has no outputs, expected at least 1");

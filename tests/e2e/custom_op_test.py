@@ -11,7 +11,7 @@ import onnx
 import pytest
 import stand_in
 from harness import ROOT, attempt, swingle, train
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from stand_in import CPU, GPU
 from tiny import Job, Network
 
@@ -88,6 +88,7 @@ PAIR = Job(Network(custom("Mine", ["squares", "sums"]), lambda _, h: h * h - h.s
 FLIP = Job(Network(custom("Mine"), lambda _, h: h[::-1]))
 COPY = Job(Network(custom("Mine"), lambda _, h: h))
 SUBTRACT = helper.make_node("Sub", ["squares", "sums"], ["m"])
+SUMS = helper.make_tensor_value_info("sums", TensorProto.FLOAT, ["batch", 1])
 
 
 def test_attributes_follow_the_inputs(library, tmp_path):
@@ -108,10 +109,55 @@ def test_several_outputs_with_the_jobs_shapes(library, tmp_path):
 
 
 def test_several_outputs_with_the_files_shapes(library, tmp_path):
-    sums = helper.make_tensor_value_info("sums", TensorProto.FLOAT, ["batch", 1])
-    job = edit_graph(PAIR.save(tmp_path), SUBTRACT, declared=[sums])
+    job = edit_graph(PAIR.save(tmp_path), SUBTRACT, declared=[SUMS])
     run = train(job, tmp_path / "run", naming(library, function="pair", gradient="pair_gradient"))
     run.assert_gives(*PAIR.reference())
+
+
+def add_function(job_file, name, nodes, attributes=(), declared=()):
+    """Defines com.example.NAME, from h to m."""
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.example", 1)]
+    function = helper.make_function("com.example", name, ["h"], ["m"], nodes, opsets, attributes)
+    for info in declared:  # as bytes, since Debian's onnx lacks field 12, value_info
+        function.MergeFromString(bytes([12 << 3 | 2, info.ByteSize()]) + info.SerializeToString())
+    model = onnx.load(str(job_file.with_name("model.onnx")))
+    model.functions.append(function)
+    onnx.save(model, str(job_file.with_name("model.onnx")))
+    return job_file
+
+
+@pytest.mark.parametrize("name", ["Mine", "com.example.Mine"])
+def test_an_op_comes_before_a_function_of_its_name(library, tmp_path, name):
+    job = add_function(FLIP.save(tmp_path), "Mine", [helper.make_node("Identity", ["h"], ["m"])])
+    train(job, tmp_path / "function").assert_gives(*COPY.reference())
+    named = naming(library, name, function="flip", gradient="flip")
+    train(job, tmp_path / "op", named).assert_gives(*FLIP.reference())
+
+
+def test_an_op_in_a_function_gets_the_calls_attributes(library, tmp_path):
+    inner = custom("Mine", mode="soft")
+    inner.attribute.add(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+    job = Job(Network(custom("Outer", slope=0.5), SQUASH.network.function))
+    file = add_function(job.save(tmp_path), "Outer", [inner], attributes=["slope"])
+    entry = {"function": "squash", "gradient": "squash_gradient", "attributes": ["alpha", "mode"]}
+    train(file, tmp_path / "run", naming(library, **entry)).assert_gives(*job.reference())
+
+
+def test_an_op_in_a_function_has_the_functions_shapes(library, tmp_path):
+    job = Job(Network(custom("Outer"), PAIR.network.function))
+    file = add_function(job.save(tmp_path), "Outer", [PAIR.network.middle, SUBTRACT], declared=[SUMS])
+    run = train(file, tmp_path / "run", naming(library, function="pair", gradient="pair_gradient"))
+    run.assert_gives(*job.reference())
+
+
+def test_an_op_in_a_branch_has_the_branchs_shapes(library, tmp_path):
+    result = [helper.make_tensor_value_info("m", TensorProto.FLOAT, None)]
+    branch = helper.make_graph([PAIR.network.middle, SUBTRACT], "branch", [], result, value_info=[SUMS])
+    always = helper.make_node("Constant", [], ["on"], value=numpy_helper.from_array(np.array(True)))
+    job = Job(Network(always, PAIR.network.function))
+    choice = helper.make_node("If", ["on"], ["m"], then_branch=branch, else_branch=branch)
+    named = naming(library, function="pair", gradient="pair_gradient")
+    train(edit_graph(job.save(tmp_path), choice), tmp_path / "run", named).assert_gives(*job.reference())
 
 
 def test_an_integer_output_needs_no_gradient(library, tmp_path):
