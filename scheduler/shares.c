@@ -48,13 +48,6 @@ void sw_deal_batch(int64_t samples, const double *weights, int ranks, sw_share *
         shares[rank].first = shares[rank - 1].first + shares[rank - 1].count;
 }
 
-bool sw_is_shared_out(const sw_share *shares, int ranks) {
-    for (int rank = 0; rank < ranks; rank++)
-        if (shares[rank].count == shares[rank].total)
-            return false;
-    return true;
-}
-
 sw_share sw_micro_batch(sw_share share, int64_t parts, int64_t index) {
     int64_t start = sw_part_start(share.count, parts, index);
     return (sw_share){share.total, share.first + start, sw_part_start(share.count, parts, index + 1) - start};

@@ -9,9 +9,6 @@
 // quota, and the samples left over go to the largest remainders, the lower rank first.
 void sw_deal_batch(int64_t samples, const double *weights, int ranks, sw_share *shares);
 
-// Whether more than one rank has samples.
-bool sw_is_shared_out(const sw_share *shares, int ranks);
-
 // Part `index` of a share that is cut evenly into `parts`, the larger first. Those past its count are empty.
 sw_share sw_micro_batch(sw_share share, int64_t parts, int64_t index);
 

@@ -53,24 +53,12 @@ static void shares_tile_the_batch_within_one_sample_of_their_quota(void **state)
     }
 }
 
-static void a_batch_on_one_rank_is_not_shared_out(void **state) {
-    (void)state;
-    sw_share shares[3];
-    sw_deal_batch(1, NULL, 3, shares);
-    assert_false(sw_is_shared_out(shares, 3));
-    sw_deal_batch(8, (double[]){0, 1, 0}, 3, shares);
-    assert_false(sw_is_shared_out(shares, 3));
-    sw_deal_batch(2, NULL, 3, shares);
-    assert_true(sw_is_shared_out(shares, 3));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(even_shares_put_the_longer_first),
         cmocka_unit_test(weights_that_add_up_to_the_batch_are_its_counts),
         cmocka_unit_test(left_over_samples_go_to_the_largest_remainders),
         cmocka_unit_test(shares_tile_the_batch_within_one_sample_of_their_quota),
-        cmocka_unit_test(a_batch_on_one_rank_is_not_shared_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
