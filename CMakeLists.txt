@@ -50,7 +50,7 @@ target_link_libraries(swingle_core PUBLIC swingle_dependencies)
 include(cmake/onnx_schema.cmake)
 include(cmake/compiler.cmake)
 
-add_library(swingle_library SHARED train/session_api.c)
+add_library(swingle_library SHARED train/session/api.c)
 add_library(swingle::swingle ALIAS swingle_library)
 set_target_properties(swingle_library PROPERTIES ${library_properties} OUTPUT_NAME swingle EXPORT_NAME swingle
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,4 +1,4 @@
-// What stands behind include/swingle.h, for the train/session*.c files alone. Unless it says otherwise, every
+// What stands behind include/swingle.h, for this folder alone. Unless it says otherwise, every
 // function here is collective, and fails on all ranks or on none.
 //
 // The first batch makes the plan. Until then the weights are the model's, or the predictor's if there is one.
@@ -78,7 +78,7 @@ SW_NODISCARD sw_status sw_session_take_evaluation(sw_session *session, sw_offer 
 // Not collective. Accepts NULL, and keeps no note twice.
 void sw_session_note(sw_session *session, const char *text);
 
-// session_arrays.c, where nothing is collective
+// arrays.c, where nothing is collective
 
 // Tensors that borrow the offer's memory, for the model's inputs and then the target. One that is not given
 // has no axes.
@@ -97,7 +97,7 @@ const char *sw_column_label(sw_arena *arena, const sw_model *model, int column);
 // The session's job, with the columns as its one batch.
 sw_job sw_job_of_columns(sw_arena *arena, const sw_session *session, const sw_tensor *columns, bool for_eval);
 
-// session_forms.c
+// forms.c
 
 // Makes the plan, for batches like this one. Only the columns' types count.
 SW_NODISCARD sw_status sw_plan_session(sw_session *session, const sw_tensor *columns);
@@ -110,7 +110,7 @@ SW_NODISCARD sw_status sw_fill_form(const sw_session *session, const sw_form *fo
 // With every form.
 void sw_drop_plan(sw_session *session);
 
-// session_batch.c
+// batch.c
 
 typedef struct {
     sw_form *form;
@@ -122,7 +122,7 @@ typedef struct {
 SW_NODISCARD sw_status sw_gather_batch(sw_session *session, sw_offer offer, bool for_eval,
                                        sw_gathered *result);
 
-// session_weights.c
+// weights.c
 
 // Gives replicas that have just started the weights that were loaded before.
 SW_NODISCARD sw_status sw_hand_weights_to_replicas(sw_session *session);
@@ -131,12 +131,12 @@ SW_NODISCARD sw_status sw_session_read_weights(sw_session *session, const char *
 SW_NODISCARD sw_status sw_session_write_weights(sw_session *session, const char *path);
 SW_NODISCARD sw_status sw_session_write_onnx(sw_session *session, const char *path);
 
-// session_predict.c
+// predict.c
 
 SW_NODISCARD sw_status sw_session_run(sw_session *session, sw_offer offer, const sw_predictions *outputs,
                                       int output_count);
 
-// session_checkpoint.c
+// checkpoint.c
 
 SW_NODISCARD sw_status sw_session_write_checkpoint(sw_session *session, const char *folder);
 SW_NODISCARD sw_status sw_session_read_checkpoint(sw_session *session, const char *folder);

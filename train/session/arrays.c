@@ -1,6 +1,6 @@
 // A caller's arrays, checked and matched with the model's inputs and outputs.
 #include "base/numbers.h"
-#include "train/session.h"
+#include "train/session/session.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // A session's life, and its steps.
-#include "train/session.h"
+#include "train/session/session.h"
 
 #include "base/printable.h"
 #include "train/digest.h"

@@ -1,5 +1,5 @@
 // Each rank runs its own samples through its own predictor.
-#include "train/session.h"
+#include "train/session/session.h"
 
 // The form's samples, in the types that the model takes.
 static sw_status convert_inputs(sw_arena *scratch, const sw_model *model, const sw_form *form,

@@ -3,7 +3,7 @@
 #include "base/printable.h"
 #include "comm/join.h"
 #include "devices/cuda/driver.h"
-#include "train/session.h"
+#include "train/session/session.h"
 
 #include <fenv.h>
 #include <locale.h>

@@ -1,7 +1,7 @@
 // A session's plan, and the forms of batch that it has met. All forms share the first one's placement and
 // weights, and differ only in their deals and programs.
 #include "train/prediction_fit.h"
-#include "train/session.h"
+#include "train/session/session.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 // columns, checks them there, and sends each to the ranks whose pieces have it.
 #include "base/numbers.h"
 #include "comm/messages.h"
-#include "train/session.h"
+#include "train/session/session.h"
 
 typedef struct {
     sw_arena *scratch;

@@ -4,7 +4,7 @@
 #include "train/checkpoint/load.h"
 #include "train/checkpoint/save.h"
 #include "train/job_identity.h"
-#include "train/session.h"
+#include "train/session/session.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "formats/onnx/write.h"
 #include "formats/saved_weights.h"
 #include "train/digest.h"
-#include "train/session.h"
+#include "train/session/session.h"
 #include "train/weights_file.h"
 
 #include <stdio.h>
