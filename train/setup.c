@@ -73,28 +73,6 @@ static sw_status settle(sw_tryout *s, sw_placement *placement, bool *searched) {
     }
 }
 
-// Whether the tryout holds the placement as it would run.
-static bool holds(const sw_tryout *s, const sw_placement *placement) {
-    const sw_plan *plan = &s->setup->plan;
-    return sw_same_placement(placement, &plan->placement) &&
-           (plan->workers == s->ranks || !s->cores_can_move || s->cores_have_moved);
-}
-
-// Infinite if it does not fit.
-static sw_status time_placement(sw_tryout *s, const sw_placement *placement, double *seconds) {
-    const sw_demand *demands = NULL;
-    *seconds = INFINITY;
-    if (!holds(s, placement))
-        SW_TRY(sw_try_placement(s, placement, true, &demands));
-    for (int rank = 0; demands && rank < s->ranks; rank++)
-        if (!sw_demand_fits(demands[rank], &s->setup->cluster.ranks[rank]))
-            return SW_OK;
-    if (!s->setup->timed)
-        SW_TRY(sw_forecast_tryout(s, rehearsal_seconds));
-    *seconds = s->setup->forecast.seconds;
-    return sw_all_max_f64(s->world, seconds, 1);
-}
-
 // Rank 0's present choice against `best`. Of equals, the newer wins.
 static sw_status challenge(sw_tryout *s, const sw_candidates *earlier, sw_placement *best,
                            double *best_seconds) {
@@ -102,10 +80,11 @@ static sw_status challenge(sw_tryout *s, const sw_candidates *earlier, sw_placem
     double seconds = *best_seconds;
     SW_TRY(share_choice(s, &rival));
     if (!sw_same_placement(&rival, best))
-        SW_TRY(time_placement(s, &rival, &seconds));
+        SW_TRY(sw_time_placement(s, &rival, rehearsal_seconds, &seconds));
     if (s->rank == 0)
-        sw_judge_challenge(&s->setup->chooser, earlier, seconds / *best_seconds);
-    *best = seconds <= *best_seconds ? rival : *best;
+        sw_judge_challenge(&s->setup->chooser, earlier,
+                           isfinite(seconds) ? seconds / *best_seconds : INFINITY);
+    *best = isfinite(seconds) && seconds <= *best_seconds ? rival : *best;
     *best_seconds = fmin(seconds, *best_seconds);
     return SW_OK;
 }
@@ -131,7 +110,7 @@ static sw_status reconsider(sw_tryout *s, sw_placement *best) {
     if (s->rank == 0)
         search_with_timings(s);
     double seconds = 0;
-    SW_TRY(time_placement(s, best, &seconds));
+    SW_TRY(sw_time_placement(s, best, rehearsal_seconds, &seconds));
     SW_TRY(challenge(s, &earlier, best, &seconds));
     if (!s->cores_can_move || !sw_may_go_alone(chooser, best))
         return SW_OK;
@@ -153,7 +132,7 @@ static sw_status place(sw_tryout *s) {
     if (s->purpose == SW_TO_PREDICT && !s->cores_have_moved)
         SW_TRY(sw_measure_once(s));
     const sw_demand *demands = NULL;
-    if (!holds(s, &placement))
+    if (!sw_holds_placement(s, &placement))
         SW_TRY(sw_try_placement(s, &placement, true, &demands));
     if (s->purpose == SW_TO_PREDICT)
         return sw_forecast_tryout(s, prediction_seconds);

@@ -4,6 +4,7 @@
 #include "train/rehearsal.h"
 
 #include <malloc.h>
+#include <math.h>
 
 // A rehearsal takes at least five steps, so a slow job goes without.
 static const double longest_rehearsed_step = 5;
@@ -161,4 +162,47 @@ sw_status sw_forecast_tryout(sw_tryout *s, double seconds) {
     SW_TRY(sw_agree(s->world, setup->worker ? sw_rehearse(&setup->replica, seconds, &prices) : SW_OK));
     setup->timed = true;
     return gather_times(s, &prices);
+}
+
+bool sw_holds_placement(const sw_tryout *s, const sw_placement *placement) {
+    const sw_plan *plan = &s->setup->plan;
+    return s->attempt && sw_same_placement(placement, &plan->placement) &&
+           (plan->workers == s->ranks || !s->cores_can_move || s->cores_have_moved);
+}
+
+static bool all_fit(const sw_tryout *s, const sw_demand *demands) {
+    for (int rank = 0; rank < s->ranks; rank++)
+        if (!sw_demand_fits(demands[rank], &s->setup->cluster.ranks[rank]))
+            return false;
+    return true;
+}
+
+// Takes `cause`. A demand leaves out what the driver, the libraries and other processes take.
+static void pass_over(sw_tryout *s, sw_status cause) {
+    sw_add_notice(s->arena, s->setup,
+                  sw_arena_format(s->arena, "one of the plans could not be rehearsed, and is passed over: %s",
+                                  sw_status_message(cause)));
+    sw_status_free(cause);
+    if (s->worker)
+        s->worker->device->ran_out = false;
+    drop_attempt(s);
+}
+
+sw_status sw_time_placement(sw_tryout *s, const sw_placement *placement, double seconds,
+                            double *step_seconds) {
+    const sw_demand *demands = NULL;
+    *step_seconds = INFINITY;
+    if (!sw_holds_placement(s, placement))
+        SW_TRY(sw_try_placement(s, placement, true, &demands));
+    if (demands && !all_fit(s, demands)) {
+        drop_attempt(s);
+        return SW_OK;
+    }
+    sw_status failure = s->setup->timed ? SW_OK : sw_forecast_tryout(s, seconds);
+    if (failure) {
+        pass_over(s, failure);
+        return SW_OK;
+    }
+    *step_seconds = s->setup->forecast.seconds;
+    return sw_all_max_f64(s->world, step_seconds, 1);
 }

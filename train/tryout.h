@@ -34,4 +34,12 @@ SW_NODISCARD sw_status sw_try_placement(sw_tryout *s, const sw_placement *placem
 // Of the placement that it holds. With 0 seconds for a rehearsal, the roofline prices the kernels.
 SW_NODISCARD sw_status sw_forecast_tryout(sw_tryout *s, double seconds);
 
+// Whether it holds the placement as that would run. Not collective.
+bool sw_holds_placement(const sw_tryout *s, const sw_placement *placement);
+
+// Tries it and rehearses it for `seconds`, unless that is done. If it does not fit or cannot be rehearsed,
+// its step is infinite and the tryout holds nothing.
+SW_NODISCARD sw_status sw_time_placement(sw_tryout *s, const sw_placement *placement, double seconds,
+                                         double *step_seconds);
+
 SW_NODISCARD sw_status sw_make_replica(const sw_tryout *s);
