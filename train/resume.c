@@ -56,7 +56,8 @@ static sw_status look(sw_arena *arena, const sw_group *world, const sw_task *tas
                       sw_resumption *r) {
     bool leads = sw_group_rank(world) == 0;
     sw_status status = sw_find_checkpoint(
-        arena, world, sw_run_file_path(arena, task->job, SW_FILE_CHECKPOINTS), &r->checkpoint);
+        arena, world, sw_run_file_path(arena, task->job, SW_FILE_CHECKPOINTS),
+        "start afresh with output.resume=false, which keeps the earlier files", &r->checkpoint);
     for (int i = 0; i < r->checkpoint.damage.count; i++)
         SW_PUSH(arena, &folder->notices, r->checkpoint.damage.items[i]);
     if (status || !r->checkpoint.path)

@@ -75,6 +75,30 @@ static void predictions_give_the_loss_and_the_saved_model_gives_them(void **stat
     assert_true(error_by_hand(&c, open_session(&c, MPI_COMM_WORLD, "model.file=trained.onnx")) == after);
 }
 
+static void a_checkpoint_needs_the_frozen_weights_that_were_loaded(void **state) {
+    const char *frozen = "parallel.strategy=data model.frozen=[0.weight]";
+    parity_case c = open_case(*state, "surrogate");
+    sw_session *pretrainer = open_session(&c, MPI_COMM_WORLD, "parallel.strategy=data"),
+               *saver = open_session(&c, MPI_COMM_WORLD, frozen),
+               *loader = open_session(&c, MPI_COMM_WORLD, frozen);
+    assert_succeeds(sw_session_save_weights(pretrainer, "own.safetensors"));
+    take_case_step(&c, pretrainer, 0);
+    assert_succeeds(sw_session_save_weights(pretrainer, "pretrained.safetensors"));
+    take_case_step(&c, saver, 0);
+    assert_succeeds(sw_session_save_checkpoint(saver, "plain"));
+    assert_succeeds(sw_session_load_weights(saver, "pretrained.safetensors"));
+    assert_succeeds(sw_session_save_checkpoint(saver, "tuned"));
+
+    assert_refused(sw_session_load_checkpoint(loader, "tuned"), SW_ERROR_INVALID, "'0.weight'",
+                   "load_weights");
+    assert_succeeds(sw_session_load_weights(loader, "pretrained.safetensors"));
+    assert_succeeds(sw_session_load_checkpoint(loader, "tuned"));
+    assert_true(take_case_step(&c, loader, 1) == take_case_step(&c, saver, 1));
+    assert_refused(sw_session_load_checkpoint(loader, "plain"), SW_ERROR_INVALID, "the model's own");
+    assert_succeeds(sw_session_load_weights(loader, "own.safetensors"));
+    assert_succeeds(sw_session_load_checkpoint(loader, "plain"));
+}
+
 static void doubles_convert(void **state) {
     parity_case c = open_case(*state, "mlp"), wide = c;
     assert_ok(sw_tensor_create(*state, (sw_type){SW_F64, c.x.type.shape}, &wide.x));
@@ -142,6 +166,7 @@ int main(void) {
         arena_test(state_carries_over_to_another_plan),
         arena_test(a_checkpoint_is_never_lost_or_mistaken),
         arena_test(predictions_give_the_loss_and_the_saved_model_gives_them),
+        arena_test(a_checkpoint_needs_the_frozen_weights_that_were_loaded),
         arena_test(doubles_convert),
         arena_test(sub_communicators_train_apart),
         arena_test(forms_are_made_again),

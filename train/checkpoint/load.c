@@ -62,7 +62,7 @@ static sw_status list_steps(sw_arena *arena, const sw_group *group, const char *
     return SW_OK;
 }
 
-sw_status sw_find_checkpoint(sw_arena *arena, const sw_group *group, const char *shelf,
+sw_status sw_find_checkpoint(sw_arena *arena, const sw_group *group, const char *shelf, const char *other_way,
                              sw_checkpoint *found) {
     sw_steps steps = {0};
     *found = (sw_checkpoint){0};
@@ -81,10 +81,10 @@ sw_status sw_find_checkpoint(sw_arena *arena, const sw_group *group, const char 
     found->path = NULL;
     if (!steps.count)
         return SW_OK;
-    return sw_error(SW_INVALID,
-                    "%s: every checkpoint there is damaged, so nothing can resume; put back a sound copy, or "
-                    "start afresh with output.resume=false, which keeps the earlier files",
-                    shelf);
+    return sw_error(
+        SW_INVALID,
+        "%s: every checkpoint there is damaged, so nothing can resume; put back a sound copy, or %s", shelf,
+        other_way);
 }
 
 // Collective if the checkpoint is not shared. *outcome is this rank's own first failure.

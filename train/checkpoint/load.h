@@ -15,9 +15,10 @@ typedef struct {
 } sw_checkpoint;
 
 // The newest on rank 0's shelf whose files all have their checksums. An empty shelf is no failure, but one
-// with only damaged checkpoints is. Whether it is this job's is for sw_check_identity to say.
+// with only damaged checkpoints is, and its message ends in `other_way`. Whether it is this job's is for
+// sw_check_identity to say.
 SW_NODISCARD sw_status sw_find_checkpoint(sw_arena *arena, const sw_group *group, const char *shelf,
-                                          sw_checkpoint *found);
+                                          const char *other_way, sw_checkpoint *found);
 
 // After sw_replica_start, and over the same group. `replica` is NULL on an idle rank.
 SW_NODISCARD sw_status sw_restore_checkpoint(const sw_group *group, const sw_checkpoint *checkpoint,

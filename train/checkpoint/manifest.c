@@ -65,7 +65,7 @@ static sw_tree *describe_shapes(sw_arena *arena, const sw_model *model) {
     sw_tree *shapes = sw_tree_map(arena);
     for (const sw_weight *weight = model->weights.items; weight < model->weights.items + model->weights.count;
          weight++) {
-        if (!weight->trains && !weight->is_statistic)
+        if (!sw_is_state(weight))
             continue;
         sw_tree *shape = sw_tree_append(arena, shapes, sw_tree_list(arena));
         shape->key = weight->name;

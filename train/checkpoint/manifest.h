@@ -23,6 +23,11 @@ typedef struct {
     SW_VEC(sw_listed_part) parts;
 } sw_manifest;
 
+// Whether steps change it, so that a checkpoint has it.
+static inline bool sw_is_state(const sw_weight *weight) {
+    return weight->trains || weight->is_statistic;
+}
+
 const char *sw_part_file(sw_arena *arena, int rank);
 
 // Of the tensor that holds a weight's elements from `first` on: "exp_avg/4096/fc1.weight".

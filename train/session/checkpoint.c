@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum { KEPT_CHECKPOINTS = 2 };
-static const char batch_key[] = "session_batch";
+static const char batch_key[] = "session_batch", replaced_key[] = "session_replaced";
 
 // Not collective. The caller may change the batch's size at any step, so that is no part of it.
 static sw_status identify(sw_arena *arena, const sw_session *session, sw_tree **identity) {
@@ -33,6 +33,36 @@ static sw_tree *describe_batch(sw_arena *arena, const sw_session *session) {
         sw_tree_append(arena, list, column);
     }
     return list;
+}
+
+static const char *replacement_text(sw_arena *arena, const sw_session *session, int weight) {
+    return session->replaced[weight] ? sw_arena_format(arena, "%016" PRIx64, session->replaced[weight]) : "";
+}
+
+static sw_tree *describe_replacements(sw_arena *arena, const sw_session *session) {
+    sw_tree *digests = sw_tree_map(arena);
+    for (int i = 0; i < session->model->weights.count; i++)
+        if (session->replaced[i])
+            sw_tree_set(arena, digests, session->model->weights.items[i].name,
+                        sw_tree_string(arena, replacement_text(arena, session, i)));
+    return digests;
+}
+
+static sw_status check_replacements(sw_arena *arena, const sw_session *session, const sw_tree *digests,
+                                    const char *checkpoint) {
+    for (int i = 0; i < session->model->weights.count; i++) {
+        const char *name = session->model->weights.items[i].name;
+        const sw_tree *saved = sw_tree_get(digests, name);
+        if (strcmp(saved && saved->kind == SW_TREE_STRING ? saved->text : "",
+                   replacement_text(arena, session, i)) != 0)
+            return sw_error(
+                SW_INVALID,
+                "%s was saved with other values of '%s', which does not train and so is not in it; first %s",
+                checkpoint, name,
+                saved ? "give sw_session_load_weights the file that the saving session loaded"
+                      : "go back to the model's own values");
+    }
+    return SW_OK;
 }
 
 static bool parse_column(const sw_tree *column, sw_type *type) {
@@ -87,8 +117,10 @@ static sw_status write_checkpoint(sw_arena *arena, sw_session *session, const ch
         return SW_OK;
     sw_tree *identity = NULL;
     SW_TRY(sw_agree(session->world, leads ? identify(arena, session, &identity) : SW_OK));
-    if (leads)
+    if (leads) {
         sw_tree_set(arena, identity, batch_key, describe_batch(arena, session));
+        sw_tree_set(arena, identity, replaced_key, describe_replacements(arena, session));
+    }
     SW_TRY(sw_save_now(
         sw_saver_create(arena, session->groups.everyone, &session->setup, folder, identity, KEPT_CHECKPOINTS),
         session->steps));
@@ -100,14 +132,16 @@ static sw_status write_checkpoint(sw_arena *arena, sw_session *session, const ch
 static sw_status check_origin(sw_arena *arena, const sw_session *session, const sw_checkpoint *found,
                               sw_tensor *columns) {
     sw_tree *identity = NULL, *saved = (sw_tree *)found->manifest.job;
-    const sw_tree *batch = sw_tree_get(saved, batch_key);
+    const sw_tree *batch = sw_tree_get(saved, batch_key), *replaced = sw_tree_get(saved, replaced_key);
     if (!batch)
         return sw_error(SW_INVALID, "%s is of swingle train, not of a session; load that run's weights",
                         found->path);
     sw_tree_remove(saved, batch_key);
+    sw_tree_remove(saved, replaced_key);
     SW_TRY(identify(arena, session, &identity));
     SW_TRY(sw_check_identity(&session->job, identity, saved, found->path,
                              "to go on with another job, load weights instead"));
+    SW_TRY(check_replacements(arena, session, replaced, found->path));
     return parse_batch(session, batch, columns)
                ? SW_OK
                : sw_error(SW_INVALID, "%s: its %s does not fit the model; use an unedited checkpoint",
@@ -117,7 +151,10 @@ static sw_status check_origin(sw_arena *arena, const sw_session *session, const 
 static sw_status read_checkpoint(sw_arena *arena, sw_session *session, const char *folder) {
     sw_checkpoint found;
     sw_tensor *columns = SW_NEW(arena, sw_tensor, session->model->inputs.count + 1);
-    SW_TRY(sw_find_checkpoint(arena, session->world, folder, &found));
+    sw_status unfound = sw_find_checkpoint(arena, session->world, folder, "load weights instead", &found);
+    for (int i = 0; i < found.damage.count; i++)
+        sw_session_note(session, found.damage.items[i]);
+    SW_TRY(unfound);
     if (!found.path)
         return sw_error(SW_INVALID,
                         "%s has no checkpoint; name a folder that sw_session_save_checkpoint has filled",
@@ -132,11 +169,9 @@ static sw_status read_checkpoint(sw_arena *arena, sw_session *session, const cha
     session->steps = found.manifest.step;
     session->copy = SW_COPY_LACKS_ALL;
     remember(arena, session, folder);
-    for (int i = 0; i < found.damaged.count; i++) {
-        sw_session_note(session, found.damage.items[i]);
-        if (sw_group_rank(session->world) == 0) // so that it does not stand in the way of that step's next
-            sw_status_free(sw_set_checkpoint_aside(arena, folder, found.damaged.items[i]));
-    }
+    // A damaged one would stand in the way of that step's next.
+    for (int i = 0; sw_group_rank(session->world) == 0 && i < found.damaged.count; i++)
+        sw_status_free(sw_set_checkpoint_aside(arena, folder, found.damaged.items[i]));
     return SW_OK;
 }
 

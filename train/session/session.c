@@ -47,6 +47,7 @@ static sw_status read_job(sw_session *session, const char *job_file, const char 
     SW_TRY(check_job(&session->job));
     const char *notice = NULL;
     SW_TRY(sw_open_model(session->arena, &session->job, &session->model, &notice));
+    session->replaced = SW_NEW(session->arena, uint64_t, session->model->weights.count);
     session->job.model.opened = session->model;
     sw_session_note(session, notice);
     return SW_OK;

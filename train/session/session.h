@@ -45,6 +45,9 @@ struct sw_session {
     sw_result special; // of the latest failure: a result that sw_code has no word for, or SW_SUCCESS
     void *gpu_context;
     char checkpoint[PATH_MAX]; // that has the present state, if any has
+    // By weight: the digest of the values that a file has put in place of the model's, where a checkpoint
+    // would not hold them. Otherwise 0.
+    uint64_t *replaced;
 
     sw_form *first; // NULL until the plan is made
     sw_setup setup;

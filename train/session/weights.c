@@ -1,12 +1,15 @@
 // A session's weights on their ways between files, the predictor and the replicas.
 #include "formats/onnx/write.h"
 #include "formats/saved_weights.h"
+#include "train/checkpoint/manifest.h"
 #include "train/digest.h"
 #include "train/session/session.h"
 #include "train/weights_file.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static const sw_weight *weight_of(const sw_session *session, int weight) {
     return &session->model->weights.items[weight];
@@ -62,8 +65,7 @@ static bool is_held_by_all(const sw_plan *plan, int weight) {
 
 static sw_status copy_to_predictor(sw_arena *scratch, sw_session *session, int weight, const void *context) {
     (void)context;
-    if (session->copy == SW_COPY_LACKS_STEPS && !weight_of(session, weight)->trains &&
-        !weight_of(session, weight)->is_statistic)
+    if (session->copy == SW_COPY_LACKS_STEPS && !sw_is_state(weight_of(session, weight)))
         return SW_OK;
     const sw_plan *plan = &session->setup.plan;
     const float *values = NULL;
@@ -114,6 +116,17 @@ static sw_status note_lack(const sw_model *model, int weight, uint64_t seed,
     return SW_OK;
 }
 
+static sw_status note_replacement(sw_arena *scratch, sw_session *session, int weight, const void *values) {
+    if (sw_is_state(weight_of(session, weight)))
+        return SW_OK;
+    size_t bytes = bytes_of(session, weight);
+    void *original = NULL;
+    SW_TRY(sw_arena_reserve(scratch, bytes, &original));
+    SW_TRY(session->model->load_weight(session->model, weight, (uint64_t)session->job.train.seed, original));
+    session->replaced[weight] = memcmp(values, original, bytes) != 0 ? XXH3_64bits(values, bytes) | 1 : 0;
+    return SW_OK;
+}
+
 static sw_status copy_from_file(sw_arena *scratch, sw_session *session, int weight, const void *context) {
     const file_view *file = context;
     void *values = NULL;
@@ -122,6 +135,7 @@ static sw_status copy_from_file(sw_arena *scratch, sw_session *session, int weig
     SW_TRY(file->model.load_weight(&file->model, weight, 0, values));
     if (*file->was_lacking)
         return SW_OK;
+    SW_TRY(note_replacement(scratch, session, weight, values));
     if (session->predictor)
         SW_TRY(sw_predictor_set_weight(session->predictor, weight, values));
     return session->setup.worker ? sw_write_own_weight(&session->setup.replica, weight, values) : SW_OK;
