@@ -314,6 +314,6 @@ CASES = {
     "spectral": Case(Spectral, mapped((2, 12), (1, 12)), loss=MSE, exporters=("dynamo",)),
     "warper": Case(Warper, labelled(1, 6, 6), SGD, exporters=("dynamo",)),
     "denoiser": Case(Denoiser, pairs((2, 6, 6), (), (2, 6, 6)), loss=MSE, inputs=("x", "time")),
-    "twins": Case(Twins, pairs((5,), (5,), ()), SGD, MSE, ("x", "other")),
+    "twins": Case(Twins, pairs((5,), (5,), ()), SGD, MSE, ("x", "other"), exporters=("dynamo",)),
     "forecaster": Case(Forecaster, mapped((9, 2), (3,)), loss=MSE),
 }
