@@ -1,5 +1,5 @@
-// What training needs of each layer's lowering: its gradients, a batch that splits, and kernels on both
-// devices. gpu: stand-in
+// What training needs of each layer: its gradients, a batch that splits, and kernels on both devices.
+// gpu: stand-in
 #include "base/numbers.h"
 #include "base/random.h"
 #include "graph/build.h"

@@ -146,7 +146,6 @@ static void bad_nodes_are_named(void **state) {
         {"Reshape x [7,-1] > y", "cannot reshape [2,3] to [7,-1]"},
         {"Reshape x [2.0,3] > y", "expected a list of integers"},
         {"Unsqueeze x [0,1,2,3,4,5,6] > y", "9 axes"},
-        {"Squeeze x [0] > y", "cannot squeeze axis 0"},
         {"Slice x [0] [1] [0] [0] > y", "step along axis 0 is 0"},
         {"Split x [1,1] > y a axis=1", "do not add up to 3"},
         {"Gather x 2 > y", "index 2 is out of range"},
@@ -162,6 +161,17 @@ static void bad_nodes_are_named(void **state) {
         assert_refuses(*state, 20, rows[i][0], rows[i][1]);
 }
 // clang-format on
+
+static void only_pytorch_squeezes_a_wider_axis(void **state) {
+    assert_gives(*state, 20, ROW "Squeeze r [0,2] > y", "f32[1,6] 1 -2 3 0 5 -6");
+    onnx_file file = onnx_begin(*state, x.type.shape);
+    file.producer = "another";
+    onnx_nodes(&file, "Squeeze x [0] > y");
+    sw_model *model = NULL;
+    assert_ok(onnx_open(&file, &model));
+    assert_fails(model->build(model, *state, &(sw_model_request){.inputs = &x}, &(sw_forward){0}), SW_INVALID,
+                 "node 'y'", "cannot squeeze axis 0");
+}
 
 static void large_patterns_are_not_stored(void **state) {
     const sw_graph *graph =
@@ -219,6 +229,7 @@ int main(void) {
         scratch_test(layers),
         scratch_test(older_opsets),
         scratch_test(bad_nodes_are_named),
+        scratch_test(only_pytorch_squeezes_a_wider_axis),
         scratch_test(large_patterns_are_not_stored),
         scratch_test(dropout_needs_training_and_its_switch),
         scratch_test(an_input_decides_a_shape_only_when_it_has_data),

@@ -37,6 +37,8 @@ void assert_gives(sw_arena *arena, int opset, const char *nodes, const char *res
 
 void assert_refuses(sw_arena *arena, int opset, const char *nodes, const char *cause) {
     const sw_model *model = model_of(arena, nodes, opset);
-    assert_fails(model->build(model, arena, &(sw_model_request){.inputs = &x}, &(sw_forward){0}), SW_INVALID,
-                 "model.onnx: node 'y' (", cause);
+    sw_status status = model->build(model, arena, &(sw_model_request){.inputs = &x}, &(sw_forward){0});
+    if (!status)
+        fail_msg("%s: is built, expected '%s'", nodes, cause);
+    assert_fails(status, SW_INVALID, "model.onnx: node 'y' (", cause);
 }
