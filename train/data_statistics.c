@@ -5,15 +5,18 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
-// Welford's method, which loses nothing to a large mean. `squares` sums the squared deviations.
-static void add_sample(const double *values, int64_t features, int64_t samples, double *mean,
-                       double *squares) {
+// Welford's method on the distances from the first sample, which loses nothing to a large mean. The
+// deviations are sums of squares as yet.
+static void add_sample(const double *values, int64_t samples, double *first, sw_preparation *sums) {
     double share = 1 / (double)samples;
-    for (int64_t i = 0; i < features; i++) {
-        double offset = values[i] - mean[i];
-        mean[i] += offset * share;
-        squares[i] += offset * (values[i] - mean[i]);
+    if (samples == 1)
+        memcpy(first, values, (size_t)sums->features * sizeof *first);
+    for (int64_t i = 0; i < sums->features; i++) {
+        double value = values[i] - first[i], offset = value - sums->mean[i];
+        sums->mean[i] += offset * share;
+        sums->deviation[i] += offset * (value - sums->mean[i]);
     }
 }
 
@@ -25,15 +28,17 @@ static int64_t add_samples(const sw_column *column, const sw_holdout *holdout, s
     int64_t rows = column->store.type.shape.dims[0], group = sw_max(1, CHUNK / sums->features), held = 0;
     sw_arena *scratch = sw_arena_create();
     double *values = SW_NEW(scratch, double, group * sums->features);
+    double *first = SW_NEW(scratch, double, sums->features);
     for (int64_t row = 0; row < rows; row++) {
         if (row % group == 0)
             sw_column_read(&wide, row * sums->features, sw_min(group, rows - row) * sums->features, values);
         if (held < holdout->held && row == sw_held_row(holdout, held))
             held++;
         else
-            add_sample(values + row % group * sums->features, sums->features, row + 1 - held, sums->mean,
-                       sums->deviation);
+            add_sample(values + row % group * sums->features, row + 1 - held, first, sums);
     }
+    for (int64_t i = 0; i < sums->features; i++)
+        sums->mean[i] += first[i];
     sw_arena_destroy(scratch);
     return rows - held;
 }

@@ -119,6 +119,7 @@ static sw_status begin_results(training_run *run) {
     SW_TRY(give_notices(run, sw_open_for_run(run->arena, run->job, &run->resumption, &run->folder)));
     if (run->setup.dump)
         SW_TRY(sw_ir_dump_open(run->setup.dump, run->folder.paths[SW_FILE_DUMPS]));
+    SW_TRY(sw_data_write_preparations(run->setup.task.data, run->folder.paths[SW_FILE_PREPROCESSING]));
     SW_TRY(sw_write_plan(run->arena, run->folder.paths[SW_FILE_PLAN], &run->setup, run->reports));
     run->step_seconds = SW_NEW(run->arena, double, count_timed_steps(run));
     if (run->observer.begin)
