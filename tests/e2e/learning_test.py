@@ -10,7 +10,7 @@ import pytest
 import stand_in
 import tiny
 import yaml
-from harness import CASES, Arrays, Run, attempt, swingle, train
+from harness import CASES, GPT, SMALL_GPT, Arrays, Run, attempt, swingle, train
 from onnx import TensorProto, helper, numpy_helper
 
 node = helper.make_node
@@ -283,6 +283,21 @@ def test_groups_under_sgd_and_from_the_resolved_job(tmp_path: Path) -> None:
     job = tiny.Job(optimizer={"name": "sgd", "lr": 0.1, "momentum": 0.9, "groups": groups})
     train(job.save(tmp_path), tmp_path / "run", ranks=3).assert_gives(*job.reference())
     train(tmp_path / "run" / "job.yaml", tmp_path / "again").assert_gives(*job.reference())
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_group_of_every_layers_vectors_costs_few_launches(tmp_path: Path, ranks: int | None) -> None:
+    """The group's decay is too small to count, so it changes only where its parameters lie."""
+    deep = (
+        *SMALL_GPT,
+        "model.builtin.depth=4",
+        "optimizer={name: adamw, lr: 0.01, eps: 1e-2, weight_decay: 0}",
+    )
+    groups = "optimizer.groups=[{params: ['*.bias', '*norm*'], weight_decay: 1e-30}]"
+    plain = train(GPT, tmp_path / "plain", *deep, ranks=ranks)
+    grouped = train(GPT, tmp_path / "grouped", *deep, groups, ranks=ranks)
+    grouped.assert_gives(plain.losses, plain.weights)
+    assert grouped.json("summary.json")["kernels"] <= plain.json("summary.json")["kernels"] + 1
 
 
 @pytest.mark.parametrize("plan", [*PLANS, "host"])
