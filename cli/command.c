@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const sw_command *const commands[] = {&sw_train_command,   &sw_launch_command, &sw_plan_command,
-                                             &sw_compile_command, &sw_run_command,    &sw_topo_command,
-                                             &sw_scale_command};
+static const sw_command *const commands[] = {&sw_train_command,   &sw_launch_command,  &sw_plan_command,
+                                             &sw_compile_command, &sw_predict_command, &sw_run_command,
+                                             &sw_topo_command,    &sw_scale_command};
 
 const sw_command *sw_command_number(int number) {
     return number < SW_COUNT(commands) ? commands[number] : NULL;

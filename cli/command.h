@@ -32,7 +32,7 @@ struct sw_command {
 };
 
 extern const sw_command sw_train_command, sw_launch_command, sw_plan_command, sw_compile_command,
-    sw_run_command, sw_topo_command, sw_scale_command;
+    sw_predict_command, sw_run_command, sw_topo_command, sw_scale_command;
 
 // In the order of the help. NULL past the last.
 const sw_command *sw_command_number(int number);

@@ -5,13 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool same_texts(const sw_texts *a, const sw_texts *b) {
-    for (int i = 0; i < a->count && a->count == b->count; i++)
-        if (strcmp(a->items[i], b->items[i]) != 0)
-            return false;
-    return a->count == b->count;
-}
-
 static bool has_pattern(const sw_texts *columns) {
     for (int i = 0; i < columns->count; i++)
         if (strchr(columns->items[i], '*'))
@@ -33,7 +26,7 @@ static sw_status inherit(const sw_preparation *like, sw_column *column) {
     if (own->features && (source->scale != 1 || source->divide != 1))
         return sw_column_error(column,
                                "it is standardized as the training data was; remove scale and divide");
-    if (own->labels.count && source->labels.count && !same_texts(&own->labels, &source->labels))
+    if (own->labels.count && source->labels.count && !sw_same_texts(&own->labels, &source->labels))
         return sw_column_error(column, "its labels differ from the training data's; remove them");
     if (source->labels.count)
         own->labels = source->labels;

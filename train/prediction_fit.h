@@ -3,7 +3,11 @@
 
 #include "train/data.h"
 
-// Tells the data what the model's inference pass on that many samples asks of it, which is no target. Gives
-// the type of that pass's first output.
+typedef struct {
+    sw_type first_output;
+    size_t largest_bytes; // of the tensors that depend on the samples
+} sw_pass_sizes;
+
+// Tells the data what the model's inference pass on that many samples asks of it, which is no target.
 SW_NODISCARD sw_status sw_fit_for_prediction(sw_arena *arena, const sw_model *model, sw_data *data,
-                                             int64_t samples, sw_type *first_output);
+                                             int64_t samples, sw_pass_sizes *sizes);

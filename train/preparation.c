@@ -7,6 +7,13 @@
 
 enum { VERSION = 1 };
 
+bool sw_same_texts(const sw_texts *a, const sw_texts *b) {
+    for (int i = 0; i < a->count && a->count == b->count; i++)
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    return a->count == b->count;
+}
+
 const sw_preparation *sw_find_preparation(const sw_preparations *all, const char *name) {
     static const sw_preparation none;
     for (int i = 0; i < all->count; i++) {

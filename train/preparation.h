@@ -17,6 +17,8 @@ typedef struct {
 
 typedef SW_VEC(sw_preparation) sw_preparations;
 
+bool sw_same_texts(const sw_texts *a, const sw_texts *b);
+
 // One that is all zero if there is none of that name.
 const sw_preparation *sw_find_preparation(const sw_preparations *all, const char *name);
 

@@ -33,7 +33,12 @@ def test_help_and_version() -> None:
     overview = swingle("--help", ranks=2)
     overview.assert_done()
     assert overview.stdout.count("usage:") == 1
-    for name, topic in [("train", "optimizer.lr"), ("run", "--inputs"), ("topo", "devices.*")]:
+    for name, topic in [
+        ("train", "optimizer.lr"),
+        ("predict", ".csv"),
+        ("run", "--inputs"),
+        ("topo", "devices.*"),
+    ]:
         assert f"\n  {name} " in overview.stdout
         assert topic in swingle(name, "--help").stdout
     assert re.fullmatch(r"swingle \d+\.\d+\.\d+\n", swingle("--version").stdout)

@@ -140,7 +140,7 @@ static sw_status make_form(sw_session *session, const sw_tensor *columns, sw_for
     if (form->use != SW_FOR_PREDICTING)
         return plan_another(session, form);
     SW_TRY(sw_data_open(form->arena, &form->job, session->model, &form->data));
-    return sw_fit_for_prediction(form->arena, session->model, form->data, samples, &(sw_type){0});
+    return sw_fit_for_prediction(form->arena, session->model, form->data, samples, &(sw_pass_sizes){0});
 }
 
 // In place of the form that was used longest ago. A GPU that runs out gets one more try, with the others
