@@ -238,8 +238,8 @@ static void add_job(sw_page *page) {
 
 const char *sw_page_text(sw_page *page) {
     const sw_task *task = &page->setup->task;
-    const char *title =
-        sw_arena_format(page->arena, "%s: %s", basename(task->job->output.dir), basename(task->model->name));
+    const char *run = basename(task->job->output.dir), *model = basename(task->model->name);
+    const char *title = strcmp(run, model) != 0 ? sw_arena_format(page->arena, "%s: %s", run, model) : run;
     page->body = sw_text_in(page->arena);
     add_heading(page, title);
     add_curves(page);

@@ -97,6 +97,7 @@ void sw_add_kernel_section(sw_page *page) {
     sw_page_add(page, "li",
                 "The roofline is the least time that a kernel's arithmetic or its memory traffic needs at "
                 "those rates. "
-                "A kernel whose data stays in a cache can pass 100%%.");
+                "A kernel can pass 100%%: its data may stay in a cache, and the cost of operations other "
+                "than products is an estimate.");
     sw_page_add_markup(page, "</ul>");
 }

@@ -55,7 +55,7 @@ static void add_nodes(sw_page *page, int part) {
     }
     if (!first.name)
         return;
-    sw_page_add_markup(page, "<div>");
+    sw_page_add_markup(page, last.source == first.source ? "<div>Node" : "<div>Nodes");
     sw_page_add(page, "code", "%s", first.name);
     if (last.source != first.source) {
         sw_page_add_markup(page, "to");
