@@ -166,6 +166,9 @@ static sw_shape choose_layout(const chooser *c, const sw_node *node) {
     const wish *wished = &c->wishes[node->id];
     if (!sw_is_fusible(node) && !sw_is(node, SW_OP_MATMUL))
         return required_layout(node, -1);
+    // The products of a tiled kernel read its values where they lie: no copy can run between its stages.
+    if (sw_is_fusible(node) && node->tiling.rank)
+        return (sw_shape){0};
     bool follows_habit = wished->strength < SAVES_A_COPY && is_complete(habit, shape);
     const sw_shape *strides = follows_habit ? habit : &wished->strides;
     sw_shape layout = is_complete(strides, shape) ? layout_from(strides, shape) : (sw_shape){0};

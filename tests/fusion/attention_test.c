@@ -69,12 +69,26 @@ static void scores_that_something_else_reads_stay(void **state) {
     assert_int_equal(count_ops(after_pass(sw_pass_attention, graph, &test_target), "attention"), 0);
 }
 
+// As T5's table of relative positions: its gradient would have the kernel store its own with heads last.
+static void a_trained_bias_may_lie_heads_last(void **state) {
+    const char *text = "%q = input index=0 : f32[2,5,3]\n%k = input index=1 : f32[2,3,7]\n"
+                       "%v = input index=2 : f32[2,7,4]\n%t = input index=3 : f32[5,7,2]\n"
+                       "%b = transpose %t order=[2,0,1]\n%s = matmul %q %k\n%z = add %s %b\n"
+                       "%p = softmax %z axes=[2]\n%y = matmul %p %v\noutput \"y\" %y\n";
+    sw_graph *matched = after_pass(sw_pass_attention, parsed(*state, text), &test_target);
+    assert_int_equal(count_ops(matched, "attention"), 1);
+    random_graph unfused = with_feeds(with_attention_gradients(parsed(*state, text)));
+    assert_true(runs_as_interpreted(test_device(*state, (sw_cpu_options){0}),
+                                    fused_at(with_attention_gradients(matched), 2), &unfused, 1e-5));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         arena_test(the_pattern_becomes_one_op),
         arena_test(scores_that_something_else_reads_stay),
         arena_test(each_form_is_one_kernel_each_way),
         arena_test(blocks_of_queries_add_up),
+        arena_test(a_trained_bias_may_lie_heads_last),
         arena_test(memory_grows_with_the_length_not_its_square),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
