@@ -32,11 +32,24 @@ static size_t line_at(sw_bytes text, size_t offset) {
     return line;
 }
 
+static const char *start_of(const char *text, size_t line) {
+    for (; line && *text; text++)
+        line -= *text == '\n';
+    return text;
+}
+
+// A key with a no-break space after its colon starts a text, so libyaml complains only of a later line.
+static size_t line_of_glued_key(const reader *in, const char *text, size_t last_line) {
+    const char *glued = strstr(text, ":\xC2\xA0");
+    size_t line = glued ? line_at(in->text, (size_t)(glued - text)) : last_line;
+    if (line >= last_line)
+        return last_line;
+    const char *start = start_of(text, line);
+    return start + strcspn(start, ":#\"'") == glued ? line : last_line;
+}
+
 // What editors and web pages leave on a line, and libyaml's own message would not name. NULL for nothing.
-static const char *stray_text(const reader *in, size_t line) {
-    const char *start = sw_arena_format(in->arena, "%.*s", (int)in->text.size, (const char *)in->text.data);
-    for (; line && *start; start++)
-        line -= *start == '\n';
+static const char *stray_text(const char *start) {
     if (start[strspn(start, " ")] == '\t')
         return "the line starts with a tab, which YAML forbids; indent with spaces";
     if (!strncmp(start, "```", 3))
@@ -54,10 +67,12 @@ static sw_status syntax_error(const reader *in) {
         sw_tree at = place(in, line_at(in->text, parser->problem_offset));
         return sw_tree_error(&at, "not YAML text (%s); save it as plain text in UTF-8", parser->problem);
     }
-    size_t lines[] = {parser->problem_mark.line, parser->context_mark.line};
-    for (int i = 0; i < (parser->context ? 2 : 1); i++) {
+    const char *text = sw_arena_format(in->arena, "%.*s", (int)in->text.size, (const char *)in->text.data);
+    size_t lines[] = {parser->problem_mark.line, line_of_glued_key(in, text, parser->problem_mark.line),
+                      parser->context_mark.line};
+    for (int i = 0; i < (parser->context ? 3 : 2); i++) {
         sw_tree at = place(in, lines[i]);
-        const char *stray = stray_text(in, lines[i]);
+        const char *stray = stray_text(start_of(text, lines[i]));
         if (stray)
             return sw_tree_error(&at, "%s", stray);
     }

@@ -66,6 +66,8 @@ static void bad_yaml_names_the_line(void **state) {
         {"a: [1,\n  2\nb: 3\n", "t.yaml:3: ", "from line 1"},
         {"a: 1\nb: caf\xE9\n", "t.yaml:2: ", "UTF-8"},
         {"a: 1\nb:\xC2\xA0x\nc: 3\n", "t.yaml:2: ", "no-break space"},
+        {"a:\n  b:\xC2\xA0x\n  c: 3\n", "t.yaml:2: ", "no-break space"},
+        {"a: 1 # see:\xC2\xA0x\nb: c: 3\n", "t.yaml:2: ", "mapping values"},
         {"```yaml\na: 1\n```\n", "t.yaml:1: ", "Markdown fence"},
         {"a: &A [*A]\n", "t.yaml:1: ", "*A names no anchor"},
         {"\na: !!python/tuple [1]\n", "t.yaml:2: ", "python/tuple"},
