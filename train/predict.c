@@ -22,6 +22,7 @@ enum { MOST_TENSOR_BYTES = 64 << 20 };
 typedef struct {
     sw_arena *arena;
     const sw_job *job;
+    sw_model *whole;
     sw_prediction_inputs inputs;
     sw_preparations learned;
     int64_t samples, batch;
@@ -32,12 +33,17 @@ typedef struct {
     void **buffers;     // their data
 } prediction;
 
+static sw_status check_trained(const sw_job *job, const char *weights) {
+    if (!access(weights, R_OK))
+        return SW_OK;
+    return sw_job_error(job, "output.dir",
+                        "cannot read %s: %s; train the job to its end, or name the folder of its run",
+                        weights, strerror(errno));
+}
+
 static sw_status open_trained_model(sw_arena *arena, const sw_job *job, sw_model **model) {
     const char *path = sw_run_file_path(arena, job, SW_FILE_WEIGHTS), *misfit = NULL;
-    if (access(path, R_OK))
-        return sw_job_error(job, "output.dir",
-                            "cannot read %s: %s; train the job to its end, or name the folder of its run",
-                            path, strerror(errno));
+    SW_TRY(check_trained(job, path));
     sw_job checked = *job;
     checked.model.check_export = false;
     SW_TRY(sw_open_model(arena, &checked, model, &misfit));
@@ -129,19 +135,18 @@ static sw_status next_part(void *context, int index, sw_bytes *part) {
 static sw_status prepare(prediction *p, const char *inputs, const char *outputs) {
     sw_arena *arena = p->arena;
     sw_answer_format format;
-    sw_model *model = NULL;
     int port = 0;
     sw_job_source shards = {0};
     SW_TRY(sw_answer_format_of(outputs, &format));
-    SW_TRY(open_trained_model(arena, p->job, &model));
-    SW_TRY(choose_output(p->job, model, &port));
+    SW_TRY(open_trained_model(arena, p->job, &p->whole));
+    SW_TRY(choose_output(p->job, p->whole, &port));
     SW_TRY(sw_preparations_read(arena, sw_run_file_path(arena, p->job, SW_FILE_PREPROCESSING), &p->learned));
     sw_job_add_files(arena, sw_path_resolve(arena, ".", inputs), inputs, &shards);
-    SW_TRY(sw_open_prediction_inputs(arena, p->job, model, port, &p->learned, &shards.files, &p->inputs));
+    SW_TRY(sw_open_prediction_inputs(arena, p->job, p->whole, port, &p->learned, &shards.files, &p->inputs));
     SW_TRY(check_destination(p, &shards.files, outputs));
     SW_TRY(size_batches(p));
     SW_TRY(sw_answers_create(arena, p->job, sw_find_preparation(&p->learned, NULL), format,
-                             model->outputs.items[port].name, p->answer, &p->answers));
+                             p->whole->outputs.items[port].name, p->answer, &p->answers));
     SW_TRY(sw_data_check(p->inputs.data, 0, 1));
     return reserve_batch(p);
 }
