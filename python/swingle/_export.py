@@ -30,18 +30,14 @@ def export(
     with ready_to_trace(model), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Exporting a model while it is in training mode")
         trained = call.trained_parameters()
-        program = torch.onnx.export(
-            call,
-            (tuple(call.example.values()),),
-            input_names=list(call.example),
-            output_names=[output if isinstance(output, str) else "output"],
-            dynamic_shapes=(tuple({0: "batch"} for _ in call.example),),
-            dynamo=True,
-            optimize=False,
-            verbose=False,
-        )
+        try:
+            program = trace(call, "batch")
+        except torch.onnx.OnnxExporterError:
+            # The exporter may fail on a named axis that the model fixes. An automatic one shows that.
+            check_batch(trace(call, torch.export.Dim.AUTO))
+            raise
     graph = program.model.graph
-    check_batch(graph)
+    check_batch(program)
     check_mutations(program.exported_program)
     name_weights(graph, model)
     mark_weights(graph, model, trained)
@@ -51,15 +47,31 @@ def export(
     program.save(path)
 
 
+def trace(call: Call, batch_axis: object) -> torch.onnx.ONNXProgram:
+    return torch.onnx.export(
+        call,
+        (tuple(call.example.values()),),
+        input_names=list(call.example),
+        output_names=[call.output if isinstance(call.output, str) else "output"],
+        dynamic_shapes=(tuple({0: batch_axis} for _ in call.example),),
+        dynamo=True,
+        optimize=False,
+        verbose=False,
+    )
+
+
 def check_norms(model: nn.Module) -> None:
     for name, norm in running_norms(model).items():
         if norm.momentum is None:
             raise ValueError(f"ONNX has no cumulative batch norm; give '{name}' a momentum")
 
 
-def check_batch(graph: ir.Graph) -> None:
-    for value in graph.inputs:
-        if isinstance(value.shape[0], int):
+def check_batch(program: torch.onnx.ONNXProgram) -> None:
+    """A fixed extent is a number, or a symbol whose range holds only one."""
+    ranges = program.exported_program.range_constraints
+    fixed = {str(symbol) for symbol, bounds in ranges.items() if bounds.lower == bounds.upper}
+    for value in program.model.graph.inputs:
+        if isinstance(value.shape[0], int) or str(value.shape[0]) in fixed:
             raise ValueError(
                 f"the model fixes the batch size of '{value.name}'; "
                 "in forward(), write x.shape[0] in place of len(x), int(...) or a number"

@@ -135,7 +135,7 @@ class Counting(nn.Linear):
 
 class Fixed(nn.Linear):
     def forward(self, x):
-        return super().forward(x.view(len(x), -1))
+        return super().forward(x.view(2, 3))
 
 
 @pytest.mark.parametrize(
