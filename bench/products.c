@@ -68,7 +68,8 @@ static bool multiply(const bench *b, const problem *p, int contender) {
                           block_of(dtype == SW_F32 ? (void *)b->a : b->narrow_a, dtype, p->form[0], a_pitch),
                           block_of(dtype == SW_F32 ? (void *)b->b : b->narrow_b, dtype, p->form[1], b_pitch),
                           block_of(b->c, SW_F32, 'N', p->n),
-                          p->adds};
+                          p->adds,
+                          {0}};
     return sw_multiply_on(b->tile, &b->target, &product, b->scratch);
 }
 

@@ -5,6 +5,9 @@
 #include "fusion/kernel_rules.h"
 #include "fusion/pass.h"
 #include "graph/attention.h"
+#include "graph/build.h"
+
+#include <math.h>
 
 enum { MOST_MASK_OPS = 48 };
 
@@ -45,25 +48,42 @@ static sw_node *copy_mask(mask_copier *c, sw_node *node) {
 }
 
 // The scores are the kernel's first product.
-static void note_facts(sw_graph *graph, const sw_node *attention, int first) {
+static void note_facts(sw_graph *graph, int facts, double scale, int first) {
     while (!sw_is(graph->nodes.items[first], SW_OP_MATMUL))
         first++;
     sw_attrs *attrs = sw_arena_copy(graph->arena, graph->nodes.items[first]->attrs, sizeof *attrs);
-    attrs->index = sw_find_attention_facts(attention, &attrs->real);
+    attrs->index = facts;
+    attrs->real = scale;
     graph->nodes.items[first]->attrs = attrs;
+}
+
+// However the model made or stored it, a mask that is only causal takes one comparison.
+static void replace_causal_mask(sw_graph *graph, sw_node **operands) {
+    sw_type scores = operands[SW_ATTENTION_BIAS]->type, grid = {SW_I32, scores.shape};
+    int keys = scores.shape.rank - 1;
+    sw_node *later =
+        sw_binary(graph, SW_OP_LESS, sw_coordinate(graph, grid, keys - 1), sw_coordinate(graph, grid, keys));
+    operands[SW_ATTENTION_FALLBACK] = sw_fill(graph, scores, -INFINITY);
+    operands[SW_ATTENTION_BIAS] =
+        sw_select(graph, later, operands[SW_ATTENTION_FALLBACK], sw_fill(graph, scores, 0));
+    operands[SW_ATTENTION_KEEP] = sw_fill_integer(graph, (sw_type){SW_BOOL, scores.shape}, 1);
 }
 
 static sw_node **build_kernel(const sw_pass_context *context, sw_graph *graph, sw_node draft, int kernel) {
     sw_arena *scratch = context->scratch;
     const sw_shape *q = &draft.inputs[SW_ATTENTION_Q]->type.shape;
     mask_copier copier = {scratch, graph, (size_t)sw_shape_size(q) * sizeof(float), {0}, {0}, 0};
-    int first_mask = graph->nodes.count;
-    for (int i = SW_ATTENTION_SCALE; i < SW_ATTENTION_DY; i++)
-        draft.inputs[i] = copy_mask(&copier, draft.inputs[i]);
+    double scale = 0;
+    int first_mask = graph->nodes.count, facts = sw_find_attention_facts(&draft, &scale);
+    if (facts == (SW_CAUSAL_ATTENTION | SW_PLAIN_ATTENTION))
+        replace_causal_mask(graph, draft.inputs);
+    else
+        for (int i = SW_ATTENTION_SCALE; i < SW_ATTENTION_DY; i++)
+            draft.inputs[i] = copy_mask(&copier, draft.inputs[i]);
     sw_node **results = SW_NEW(scratch, sw_node *, SW_ATTENTION_RESULTS);
     sw_build_attention(graph, &draft, kernel, first_mask, results);
-    if (context->target->kind == SW_TARGET_GPU && !graph->error)
-        note_facts(graph, &draft, first_mask);
+    if (!graph->error)
+        note_facts(graph, facts, scale, first_mask);
     return results;
 }
 

@@ -7,7 +7,7 @@
 
 enum { SW_ATTENTION_RESULTS = SW_ATTENTION_SCALE + 1 };
 
-// The sw_attention_facts that its constant operands prove. Sets *scale for a plain one.
+// The sw_attention_facts that its masks prove. Sets *scale for a plain one.
 int sw_find_attention_facts(const sw_node *node, double *scale);
 
 // Builds attention's value in results[0], or all of attention_grad's by their `index`. If `kernel` is not 0

@@ -46,8 +46,11 @@ typedef struct {
     const sw_library_call *call; // one of these two
     const sw_nest *nest;
     // For each of a nest's loops, or for each of a matmul's result axes and then its sum. A sum can run
-    // along the domain's last axis alone, which is then a carried loop: its tiles run in order.
+    // along the domain's last axis alone, which is then a carried loop: its tiles add up in a fixed order.
     sw_tiling tiling[SW_MAX_LOOPS];
+    // From 1, or 0: which of those runs along a causal attention's keys. The domain's last axis is then its
+    // queries, and all the stages may stop at the same key, anywhere after the tile's last query.
+    int key_loop;
 } sw_stage;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "graph/lower.h"
 
 #include "base/numbers.h"
+#include "graph/causal.h"
 #include "graph/custom.h"
 #include "graph/lower_nest.h"
 #include "graph/nest.h"
@@ -221,5 +222,6 @@ sw_kernel *sw_lower_kernel(sw_arena *arena, const sw_nodes *members, const bool 
         left -= nodes.nodes.count;
     }
     sw_arena_destroy(scratch);
+    sw_mark_key_loops(kernel);
     return kernel;
 }

@@ -206,6 +206,13 @@ bool sw_stage_reads(const sw_stage *stage, int buffer) {
     return false;
 }
 
+bool sw_stage_writes(const sw_stage *stage, int buffer) {
+    for (int i = 0; stage->nest && i < stage->nest->instrs.count; i++)
+        if (sw_is_sink(&stage->nest->instrs.items[i]) && stage->nest->instrs.items[i].buffer == buffer)
+            return true;
+    return stage->call && stage->call->result.buffer == buffer;
+}
+
 bool sw_stage_may_overwrite(const sw_kernel *kernel, const sw_stage *stage, int written, int read) {
     const sw_nest *nest = stage->nest;
     const sw_instr *store = nest ? store_to(nest, written) : NULL;

@@ -86,6 +86,7 @@ void sw_nest_arrange(sw_nest *nest, sw_loops rows, sw_tiling *tiling);
 int sw_op_cost(sw_opcode code);
 
 bool sw_stage_reads(const sw_stage *stage, int buffer);
+bool sw_stage_writes(const sw_stage *stage, int buffer);
 
 // Whether the stage, or the kernel, is still right when buffer `written` is the same memory as `read`.
 bool sw_stage_may_overwrite(const sw_kernel *kernel, const sw_stage *stage, int written, int read);

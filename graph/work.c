@@ -99,6 +99,13 @@ static void add_call(tally *t, const sw_library_call *call) {
         add_convolution(t, call);
 }
 
+// The share of a causal attention's scores that are not masked.
+static double share_of_scores(const sw_library_call *scores) {
+    const int64_t *last = &scores->result.type.shape.dims[scores->result.type.shape.rank - 1];
+    double queries = (double)last[-1], keys = (double)last[0], side = fmin(queries, keys);
+    return (side * (side + 1) / 2 + (queries - side) * keys) / (queries * keys);
+}
+
 sw_work sw_kernel_work(const sw_kernel *kernel, const sw_target *target) {
     sw_arena *scratch = sw_arena_create();
     tally t = {.target = target, .touched = SW_NEW(scratch, double, kernel->buffers.count)};
@@ -108,6 +115,10 @@ sw_work sw_kernel_work(const sw_kernel *kernel, const sw_target *target) {
             add_call(&t, stage->call);
         else
             add_nest(&t, stage->nest);
+    }
+    if (kernel->stages.count && kernel->stages.items[0].key_loop) {
+        t.work.product_flops *= share_of_scores(kernel->stages.items[0].call);
+        t.work.element_ops *= share_of_scores(kernel->stages.items[0].call);
     }
     for (int i = 0; i < kernel->buffers.count; i++) {
         const sw_kernel_buffer *buffer = &kernel->buffers.items[i];

@@ -25,6 +25,13 @@ static void emit_loop(sw_cpu_emitter *c, int loop, range steps, bool may_be_empt
     sw_emit_loop_end(&c->e, open, sw_emit_index(&c->e, steps.step));
 }
 
+static void emit_last_step(sw_cpu_emitter *c, LLVMValueRef begin, LLVMValueRef end, body *inside) {
+    LLVMBasicBlockRef after = sw_emit_if(
+        &c->e, c->form->stops_early ? LLVMBuildICmp(c->e.builder, LLVMIntNE, begin, end, "") : NULL);
+    emit_step(c, c->nest->densest_loop, begin, inside);
+    sw_emit_end_if(&c->e, after);
+}
+
 // `begin` is a multiple of the lanes.
 static void emit_vector_loop(sw_cpu_emitter *c, LLVMValueRef begin, LLVMValueRef end, body *inside) {
     int loop = c->nest->densest_loop, lanes = c->form->lanes;
@@ -39,7 +46,7 @@ static void emit_vector_loop(sw_cpu_emitter *c, LLVMValueRef begin, LLVMValueRef
     if (extent == SW_AT_LAUNCH && lanes > 1)
         emit_loop(c, loop, (range){last_whole, end, 1}, true, inside);
     else if (extent != SW_AT_LAUNCH && c->width)
-        emit_step(c, loop, last_whole, inside);
+        emit_last_step(c, last_whole, end, inside);
 }
 
 static void emit_row_loop(sw_cpu_emitter *c, int loop);
@@ -56,7 +63,10 @@ static void emit_row_loop(sw_cpu_emitter *c, int loop) {
     LLVMValueRef zero = sw_emit_index(&c->e, 0);
     sw_emit_invariants(c);
     if (loop == c->nest->densest_loop)
-        emit_vector_loop(c, zero, sw_emit_extent(c, loop), emit_row_step);
+        emit_vector_loop(c, zero,
+                         c->form->stops_early ? sw_emit_number(c, SW_AT_LAUNCH, SW_NUMBER_EXTENTS + loop)
+                                              : sw_emit_extent(c, loop),
+                         emit_row_step);
     else
         emit_loop(c, loop, (range){zero, sw_emit_extent(c, loop), 1}, false, emit_row_step);
 }

@@ -161,7 +161,9 @@ static void plan_strips(const sw_nest *nest, int row_buffers, sw_cpu_schedule *s
 sw_cpu_schedule sw_schedule_for_cpu(sw_arena *arena, const sw_kernel *kernel, const sw_stage *stage,
                                     const sw_target *target, int registers) {
     const sw_nest *nest = stage->nest;
-    sw_cpu_schedule schedule = {.form = {target->isa, choose_lanes(stage, target, registers), *nest, NULL}};
+    sw_cpu_schedule schedule = {.form = {target->isa, choose_lanes(stage, target, registers), *nest, NULL,
+                                         stage->key_loop && stage->key_loop - 1 == nest->densest_loop &&
+                                             has_fixed_vector_loop(stage)}};
     sw_nest *form = &schedule.form.nest;
     form->instrs.items =
         sw_arena_copy(arena, nest->instrs.items, (size_t)nest->instrs.count * sizeof(sw_instr));
@@ -182,8 +184,9 @@ sw_cpu_schedule sw_schedule_for_cpu(sw_arena *arena, const sw_kernel *kernel, co
 // The carries follow from the rest.
 sw_code_key sw_cpu_form_key(const sw_cpu_form *form) {
     const sw_nest *nest = &form->nest;
-    int64_t header[SW_MAX_LOOPS + 4] = {form->isa, form->lanes, nest->parallel_count, nest->densest_loop};
-    memcpy(&header[4], nest->extents, sizeof nest->extents);
+    int64_t header[SW_MAX_LOOPS + 5] = {form->isa, form->lanes, nest->parallel_count, nest->densest_loop,
+                                        form->stops_early};
+    memcpy(&header[5], nest->extents, sizeof nest->extents);
     XXH128_hash_t hash =
         XXH3_128bits_withSeed(nest->instrs.items, (size_t)nest->instrs.count * sizeof(sw_instr),
                               XXH3_64bits(header, sizeof header));

@@ -23,6 +23,8 @@ typedef struct {
     int lanes; // along the nest's densest loop
     sw_nest nest;
     sw_carry *carries; // by instruction
+    // Though the form has the vector loop's extent, the launch may end it sooner, after any whole step.
+    bool stops_early;
 } sw_cpu_form;
 
 // Positions in the numbers. Each instruction has its offset or literal's bits, then its strides.

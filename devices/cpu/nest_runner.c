@@ -1,6 +1,7 @@
 #include "devices/cpu/nest_runner.h"
 
 #include "base/numbers.h"
+#include "devices/cpu/library_ops.h"
 
 #include <string.h>
 
@@ -16,12 +17,16 @@ sw_status sw_nest_runner_create(sw_arena *arena, sw_code_cache *cache, const sw_
     return sw_cpu_code_for(cache, &runner->schedule.form, &runner->code);
 }
 
-void sw_nest_runner_deal(sw_nest_runner *runner, int64_t parts, int threads, sw_cpu_routine *routine) {
-    runner->parts = parts;
-    runner->first_partial = routine->shared_bytes;
-    routine->shared_bytes += (size_t)parts * runner->schedule.partial_bytes;
+size_t sw_claim_sums(sw_cpu_routine *routine, size_t bytes, int threads) {
+    size_t start = sw_claim_scratch(&routine->shared_bytes, bytes);
     routine->phase_count = routine->shared_bytes ? 2 : 1;
     routine->parts[1] = sw_parts_for_work((int64_t)routine->shared_bytes, threads, (sw_cpu_choice){0});
+    return start;
+}
+
+void sw_nest_runner_deal(sw_nest_runner *runner, int64_t parts, int threads, sw_cpu_routine *routine) {
+    runner->parts = parts;
+    runner->first_partial = sw_claim_sums(routine, (size_t)parts * runner->schedule.partial_bytes, threads);
 }
 
 void *sw_partials_of(const sw_nest_runner *runner, int64_t part, const sw_cpu_frame *frame) {

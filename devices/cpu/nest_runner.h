@@ -17,6 +17,9 @@ SW_NODISCARD sw_status sw_nest_runner_create(sw_arena *arena, sw_code_cache *cac
                                              const sw_stage *stage, sw_cpu_choice choice,
                                              sw_nest_runner *runner);
 
+// Adds shared scratch memory, whose offset it returns, and a second phase that can sum all of that.
+size_t sw_claim_sums(sw_cpu_routine *routine, size_t bytes, int threads);
+
 // Gives the stage its number of parts, and adds its scratch memory and second phase to the routine's.
 void sw_nest_runner_deal(sw_nest_runner *runner, int64_t parts, int threads, sw_cpu_routine *routine);
 

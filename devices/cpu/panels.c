@@ -100,6 +100,19 @@ INLINED void pack_four_columns(float *to, int64_t width, sw_block from, sw_dtype
     }
 }
 
+void sw_transpose_floats(float *to, int64_t to_pitch, const float *from, int64_t rows, int64_t columns) {
+    enum { STRETCH = 8 }; // of `to`'s rows, whose lines stay in the first-level cache at any pitch
+    int64_t whole_rows = rows & -4, whole_columns = columns & -STRETCH;
+    for (int64_t column = 0; column < whole_columns; column += STRETCH)
+        for (int64_t row = 0; row < whole_rows; row += 4)
+            pack_four_columns(to + column * to_pitch + row, to_pitch,
+                              (sw_block){(float *)from + row * columns + column, SW_F32, 1, columns}, SW_F32,
+                              STRETCH);
+    for (int64_t column = 0; column < columns; column++)
+        for (int64_t row = column < whole_columns ? whole_rows : 0; row < rows; row++)
+            to[column * to_pitch + row] = from[row * columns + column];
+}
+
 // At most a panel's columns.
 INLINED void pack_panel(float *to, int64_t width, sw_block from, sw_dtype dtype, int64_t rows,
                         int64_t columns) {

@@ -17,11 +17,8 @@ void sw_widen(float *to, const void *from, sw_dtype dtype, int64_t stride, int64
 // Rounds to nearest even. `to` has `count` elements, `stride` apart.
 void sw_narrow(void *to, sw_dtype dtype, int64_t stride, const float *from, int64_t count);
 
-// A matrix cut into runs of `width` columns, each stored row-major, `stride` floats after the last.
-typedef struct {
-    float *start;
-    int64_t width, stride;
-} sw_panels;
+// For f32: to[column][row] = from[row][column].
+void sw_transpose_floats(float *to, int64_t to_pitch, const float *from, int64_t rows, int64_t columns);
 
 // Fills out the last panel with zeros. The width is at least 4.
 void sw_pack_panels(sw_panels to, sw_block from, int64_t rows, int64_t columns);

@@ -5,13 +5,13 @@
 
 enum { SW_TILE_ROWS = 6, SW_LINE_FLOATS = 16 };
 
-// c[rows, columns] = a[rows, depth] b[depth, columns], for at most SW_TILE_ROWS rows. No extent is 0.
-// b is a run of panels, each as wide as a tile, and is read in whole vectors even past `columns`.
+// c[rows, columns] = a[rows, depth] b[depth, columns]. No extent is 0. a is a run of strips, each as high as
+// a tile. b is a run of panels, each as wide as one, and is read in whole vectors even past `columns`.
 typedef struct {
     int64_t rows, columns, depth;
     const float *a, *b;
     float *c;
-    int64_t a_row_stride, a_depth_stride, b_pitch, b_panel_stride, c_pitch; // in floats
+    int64_t a_row_stride, a_depth_stride, a_strip_stride, b_pitch, b_panel_stride, c_pitch; // in floats
     bool adds;
 } sw_tile_row;
 

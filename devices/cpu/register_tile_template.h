@@ -5,6 +5,7 @@
 //   MULTIPLY_ADD(a, b, c)  on vectors
 // Rows and vectors are constants wherever the loops are inlined, so that the sums stay in registers.
 #include "devices/cpu/register_tile.h"
+#include "devices/cpu/unrolled.h"
 
 #define vector NAMED(vector)
 #define unaligned NAMED(unaligned)
@@ -12,12 +13,6 @@
 #define multiply_edge NAMED(multiply_edge)
 #define multiply_rows NAMED(multiply_rows)
 #define WIDTH (VECTORS * LANES)
-#define SPECIALISED static inline __attribute__((always_inline, target(FEATURES)))
-#ifdef __clang__
-#define UNROLLED_FOR(i, count) _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
-#else
-#define UNROLLED_FOR(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++)
-#endif
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef vector unaligned __attribute__((aligned(sizeof(float))));
@@ -83,6 +78,10 @@ SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
 
 static __attribute__((target(FEATURES))) void NAMED(multiply)(const sw_tile_row *row) {
     sw_tile_row t = *row; // which no store to c can change
+    for (; t.rows >= SW_TILE_ROWS; t.rows -= SW_TILE_ROWS) {
+        multiply_rows(&t, SW_TILE_ROWS);
+        t.a += t.a_strip_stride, t.c += SW_TILE_ROWS * t.c_pitch;
+    }
     // clang-format off
     switch (t.rows) {
     case 1:  multiply_rows(&t, 1); break;
@@ -90,7 +89,7 @@ static __attribute__((target(FEATURES))) void NAMED(multiply)(const sw_tile_row 
     case 3:  multiply_rows(&t, 3); break;
     case 4:  multiply_rows(&t, 4); break;
     case 5:  multiply_rows(&t, 5); break;
-    default: multiply_rows(&t, SW_TILE_ROWS);
+    default: break;
     }
     // clang-format on
 }
@@ -103,8 +102,6 @@ static const sw_register_tile NAMED(tile) = {LANES, WIDTH, NAMED(multiply)};
 #undef multiply_edge
 #undef multiply_rows
 #undef WIDTH
-#undef SPECIALISED
-#undef UNROLLED_FOR
 #undef NAMED
 #undef FEATURES
 #undef LANES

@@ -1,6 +1,8 @@
 #include "devices/cpu/tile_shape.h"
 
 #include "base/numbers.h"
+#include "devices/cpu/library_ops.h"
+#include "devices/cpu/tile_product.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -17,11 +19,9 @@ static int rank_of(const sw_library_call *call) {
 }
 
 bool sw_has_carried_loop(const sw_kernel *kernel) {
-    for (int i = 0; i < kernel->stages.count; i++) {
-        const sw_stage *stage = &kernel->stages.items[i];
-        if (stage->call && stage->tiling[rank_of(stage->call)].axis)
+    for (int i = 0; i < kernel->stages.count; i++)
+        if (sw_is_carried(&kernel->stages.items[i]))
             return true;
-    }
     return false;
 }
 
@@ -52,6 +52,37 @@ size_t sw_local_bytes(const sw_kernel *kernel, int buffer, const sw_shape *tile)
         }
     }
     return 0;
+}
+
+// Whether no stage needs `old` once the writer of `fresh` has read it.
+static bool dies_before(const sw_kernel *kernel, int old, int fresh) {
+    for (int s = kernel->stages.count - 1; s >= 0; s--) {
+        const sw_stage *stage = &kernel->stages.items[s];
+        bool writes = sw_stage_writes(stage, fresh);
+        if (sw_stage_reads(stage, old) || sw_stage_writes(stage, old))
+            return writes && sw_stage_reads(stage, old) && sw_stage_may_overwrite(kernel, stage, fresh, old);
+        if (writes)
+            return true;
+    }
+    return false;
+}
+
+void sw_place_locals(const sw_kernel *kernel, const sw_shape *tile, size_t *scratch_bytes, size_t *starts) {
+    sw_arena *arena = sw_arena_create();
+    size_t *free_bytes = SW_NEW(arena, size_t, kernel->buffers.count); // by buffer: until another takes them
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        if (!kernel->buffers.items[i].local)
+            continue;
+        size_t bytes = sw_local_bytes(kernel, i, tile);
+        int old = i - 1;
+        while (old >= 0 && (free_bytes[old] < bytes || !dies_before(kernel, old, i)))
+            old--;
+        starts[i] = old < 0 ? sw_claim_scratch(scratch_bytes, bytes) : starts[old];
+        free_bytes[i] = old < 0 ? bytes : free_bytes[old];
+        if (old >= 0)
+            free_bytes[old] = 0;
+    }
+    sw_arena_destroy(arena);
 }
 
 // Axes along which a tile has one point: a product's leading axes, and those that a nest has in pieces.
@@ -102,6 +133,13 @@ static int64_t rows_in_cache(const sw_kernel *kernel, const sw_shape *one_row, i
     return cache_bytes / (int64_t)row_bytes;
 }
 
+// Half of the scores in a tile's last square are wasted.
+static int64_t causal_rows(int64_t queries, int64_t most_rows, int scale) {
+    enum { FEWEST_TILES = 10 };
+    int64_t rows = sw_max(1, sw_min(most_rows, queries / FEWEST_TILES) / FEWEST_ROWS) * FEWEST_ROWS;
+    return sw_min(queries, (int64_t)ldexp((double)rows, scale));
+}
+
 sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int scale) {
     const sw_shape *domain = &kernel->tile_domain;
     sw_shape tile = sw_shape_reduced(domain, SW_ALL_AXES(domain->rank));
@@ -120,6 +158,10 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
     if (!multiplies || kernel->stages.count > 2)
         most_rows = sw_max(multiplies ? FEWEST_ROWS : 1,
                            rows_in_cache(kernel, &tile, target->cache_bytes / (multiplies ? 1 : 2)));
+    if (kernel->stages.items[0].key_loop) {
+        tile.dims[rows] = causal_rows(domain->dims[rows], most_rows, scale);
+        return tile;
+    }
     int64_t pieces = sw_ceil_div(domain->dims[rows], sw_max(1, (int64_t)ldexp((double)most_rows, scale)));
     tile.dims[rows] = domain->dims[rows];
     if (!sw_has_carried_loop(kernel))

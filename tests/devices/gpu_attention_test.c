@@ -110,28 +110,8 @@ static void a_head_too_wide_for_registers_runs_stage_by_stage(void **state) {
     assert_int_equal(census.products, 7);
 }
 
-static int facts_of(sw_arena *arena, int features) {
-    const sw_graph *graph = matched(arena, (attention_form){features, 5, 7, 6});
-    int id = 0;
-    while (!sw_is_attention(graph->nodes.items[id]))
-        id++;
-    double scale = 0;
-    int facts = sw_find_attention_facts(graph->nodes.items[id], &scale);
-    assert_true(scale == (facts & SW_PLAIN_ATTENTION ? 1 / 1.5 : 0));
-    return facts;
-}
-
-static void facts_are_only_what_constants_prove(void **state) {
-    assert_int_equal(facts_of(*state, 0), SW_PLAIN_ATTENTION);
-    assert_int_equal(facts_of(*state, CONSTANT_CAUSAL), SW_PLAIN_ATTENTION | SW_CAUSAL_ATTENTION);
-    assert_int_equal(facts_of(*state, CONSTANT_CAUSAL | DROPOUT), SW_CAUSAL_ATTENTION);
-    assert_int_equal(facts_of(*state, CONSTANT_CAUSAL | PADDED), 0);
-    assert_int_equal(facts_of(*state, TRAINED_BIAS), 0);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        arena_test(facts_are_only_what_constants_prove),
         arena_test(each_form_agrees),
         arena_test(blocks_and_tiles_add_up),
         arena_test(tensor_cores_agree),

@@ -1,6 +1,7 @@
 // sw_multiply against a plain loop. The operands are small whole numbers, so sums are exact in any order.
 #include "base/numbers.h"
 #include "base/random.h"
+#include "devices/cpu/panels.h"
 #include "devices/cpu/register_tile.h"
 #include "devices/topology.h"
 #include "tests/support/check.h"
@@ -17,6 +18,12 @@
 #define VECTORS 4
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #include "devices/cpu/register_tile_template.h"
+
+// And its transforms.
+#define NAMED(name) widest_##name
+#define FEATURES "sse2"
+#define LANES 16
+#include "devices/cpu/winograd_template.h"
 
 enum { GUARD = 64, SMALLEST_CACHE = 256 << 10 };
 
@@ -96,17 +103,32 @@ static void expect_product(const sw_register_tile *tile, const sw_target *target
                  p.k, p.n, tile->width, draws);
 }
 
+static void expect_packed_product(const sw_register_tile *tile, const sw_target *target, sw_product p,
+                                  const matrix *c, const void *expected) {
+    sw_target widest = {.isa = SW_ISA_AVX512};
+    float *memory = malloc(sw_packed_bytes(&widest, p.k + 1, p.n + 1) * 8);
+    p.packed = (sw_panels){memory, tile->width, p.k * tile->width + SW_LINE_FLOATS};
+    sw_pack_panels(p.packed, p.b, p.k, p.n);
+    p.b.start = NULL;
+    expect_product(tile, target, p, c, expected);
+    free(memory);
+}
+
 // Bit i of `transposed` and of `narrow` is for the i-th of a, b and c.
 static void check_product(int64_t m, int64_t k, int64_t n, int64_t transposed, int64_t narrow) {
     matrix a = random_matrix(m, k, transposed & 1, narrow & 1 ? SW_BF16 : SW_F32, 0);
     matrix b = random_matrix(k, n, transposed & 2, narrow & 2 ? SW_BF16 : SW_F32, 0);
     matrix c = random_matrix(m, n, transposed & 4, narrow & 4 ? SW_BF16 : SW_F32, GUARD);
-    sw_product p = {m, n, k, a.block, b.block, c.block, draw(2)};
+    sw_product p = {m, n, k, a.block, b.block, c.block, draw(2), {0}};
     void *expected = plain_product(&p, &a, &b, &c);
     sw_target target = {.isa = SW_ISA_SSE4, .cache_bytes = SMALLEST_CACHE};
     expect_product(&widest_tile, &target, p, &c, expected);
     for (sw_isa isa = SW_ISA_SSE4; isa <= sw_native_isa(); isa++)
         expect_product(sw_register_tile_for(isa), &target, p, &c, expected);
+    if (p.c.column_stride == 1) {
+        expect_packed_product(&widest_tile, &target, p, &c, expected);
+        expect_packed_product(sw_register_tile_for(sw_native_isa()), &target, p, &c, expected);
+    }
     // This offers products to oneDNN, which declines bf16 on most processors.
     target = (sw_target){.isa = SW_ISA_AVX512, .cache_bytes = 4 * SMALLEST_CACHE, .has_bf16 = true};
     expect_product(sw_register_tile_for(sw_native_isa()), &target, p, &c, expected);
@@ -137,8 +159,8 @@ static void random_products(void **state) {
 // Several blocks of b or of a staged c, thin panels by the thousand, and nothing at all.
 static void edges_of_blocks(void **state) {
     (void)state;
-    const int64_t shapes[][3] = {{13, 385, 353}, {385, 5, 513}, {7, 1, 20011}, {2, 1100, 64},
-                                 {601, 2, 601},  {5, 0, 9},     {0, 5, 9},     {5, 9, 0}};
+    const int64_t shapes[][3] = {{13, 385, 353}, {385, 5, 513}, {7, 1, 20011}, {2, 1100, 64}, {601, 2, 601},
+                                 {32, 530, 139}, {5, 0, 9},     {0, 5, 9},     {5, 9, 0}};
     for (int i = 0; i < SW_COUNT(shapes); i++)
         for (int transposed = 0; transposed < 8; transposed++)
             check_product(shapes[i][0], shapes[i][1], shapes[i][2], transposed, transposed % 3 ? 0 : 7);
@@ -149,12 +171,30 @@ static void narrow_results_round_as_casts_do(void **state) {
     float one = 1, b[] = {257, 259, 257.5F, -259, 3.4e38F, INFINITY, NAN, 1.00390625F};
     uint16_t c[SW_COUNT(b)], expected[SW_COUNT(b)];
     sw_target target = {.isa = sw_native_isa()};
-    sw_product p = {1, SW_COUNT(b), 1, {&one, SW_F32, 1, 1}, {b, SW_F32, 1, 1}, {c, SW_BF16, 1, 1}, false};
+    sw_product p = {1,     SW_COUNT(b), 1, {&one, SW_F32, 1, 1}, {b, SW_F32, 1, 1}, {c, SW_BF16, 1, 1},
+                    false, {0}};
     void *scratch = aligned_alloc(64, sw_product_scratch_bytes(&target));
     assert_true(sw_multiply(&target, &p, scratch));
     free(scratch);
     sw_convert(expected, SW_BF16, b, SW_F32, SW_COUNT(b));
     assert_memory_equal(c, expected, sizeof c);
+}
+
+static void the_widest_transforms_agree_with_this_processors(void **state) {
+    (void)state;
+    enum { CHANNELS = 37, SIZE = 2 * SW_PLANES * CHANNELS };
+    for (int kind = 0; kind < SW_TRANSFORM_COUNT; kind++) {
+        float memory[2][SIZE], *spots[2][SW_PLANES];
+        for (int i = 0; i < SIZE; i++)
+            memory[0][i] = memory[1][i] = (float)draw(99);
+        for (ptrdiff_t i = 0; i < 2; i++) {
+            for (ptrdiff_t spot = 0; spot < SW_PLANES; spot++)
+                spots[i][spot] = memory[i] + spot * CHANNELS;
+            (i ? widest_transforms : sw_transforms_for(sw_native_isa()))[kind](spots[i], memory[i] + SIZE / 2,
+                                                                               CHANNELS, CHANNELS);
+        }
+        assert_memory_equal(memory[0], memory[1], sizeof memory[0]);
+    }
 }
 
 int main(void) {
@@ -164,6 +204,7 @@ int main(void) {
         cmocka_unit_test(random_products),
         cmocka_unit_test(edges_of_blocks),
         cmocka_unit_test(narrow_results_round_as_casts_do),
+        cmocka_unit_test(the_widest_transforms_agree_with_this_processors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,6 @@
 // Attention in the forms that models write: each becomes one kernel each way, with the unfused values.
+#include "base/numbers.h"
+#include "graph/attention.h"
 #include "tests/support/attention_forms.h"
 #include "tests/support/check.h"
 #include "tests/support/compiled.h"
@@ -41,6 +43,49 @@ static void blocks_of_queries_add_up(void **state) {
     check_form(device,
                (attention_form){CAUSAL | PADDED | GROUPED | DROPOUT | EXPORTED_SCALE, 131, 129, DEPTH});
     check_form(device, (attention_form){TRAINED_BIAS | FLAT_HEADS, 101, 17, DEPTH});
+}
+
+static int count_causal_kernels(sw_arena *arena, attention_form f) {
+    random_graph fed = with_feeds(
+        with_attention_gradients(after_pass(sw_pass_attention, attention_graph(arena, f), &test_target)));
+    const sw_program *program = program_of(fused_at(fed.graph, 2), &fed);
+    int count = 0;
+    for (int i = 0; i < program->actions.count; i++)
+        count +=
+            program->actions.items[i].kernel && program->actions.items[i].kernel->stages.items[0].key_loop;
+    return count;
+}
+
+// With 5 threads the 8 matrices' sums are cut into legs. A trained bias's gradient is stored for every score.
+static void causal_tiles_stop_after_their_queries(void **state) {
+    const attention_form forms[] = {{CAUSAL, 150, 150, DEPTH},
+                                    {CONSTANT_CAUSAL | DROPOUT | NAN_FILTER, 101, 131, DEPTH},
+                                    {CAUSAL | PADDED | FLAT_HEADS, 131, 70, DEPTH},
+                                    {CAUSAL | GROUPED, 1, 40, DEPTH},
+                                    {CAUSAL | TRAINED_BIAS, 100, 100, DEPTH}};
+    for (int i = 0; i < SW_COUNT(forms); i++) {
+        check_form(test_device(*state, (sw_cpu_options){.share.threads = 5, .vector_bytes = 16 << i % 3}),
+                   forms[i]);
+        assert_int_equal(count_causal_kernels(*state, forms[i]), forms[i].features & TRAINED_BIAS ? 0 : 2);
+    }
+}
+
+static int facts_of(sw_arena *arena, int features) {
+    const sw_graph *graph = after_pass(
+        sw_pass_attention, attention_graph(arena, (attention_form){features, 5, 7, 6}), &test_target);
+    double scale = 0;
+    int facts = sw_find_attention_facts(graph->outputs.items[0].node, &scale);
+    assert_true((float)scale == (facts & SW_PLAIN_ATTENTION ? 1 / 1.5F : 0));
+    return facts;
+}
+
+static void facts_are_only_what_the_masks_prove(void **state) {
+    assert_int_equal(facts_of(*state, 0), SW_PLAIN_ATTENTION);
+    assert_int_equal(facts_of(*state, CAUSAL), SW_PLAIN_ATTENTION | SW_CAUSAL_ATTENTION);
+    assert_int_equal(facts_of(*state, CONSTANT_CAUSAL), SW_PLAIN_ATTENTION | SW_CAUSAL_ATTENTION);
+    assert_int_equal(facts_of(*state, CONSTANT_CAUSAL | DROPOUT), SW_CAUSAL_ATTENTION);
+    assert_int_equal(facts_of(*state, PADDED), 0);
+    assert_int_equal(facts_of(*state, TRAINED_BIAS), 0);
 }
 
 static size_t arena_bytes_at(sw_arena *arena, int64_t length) {
@@ -89,6 +134,8 @@ int main(void) {
         arena_test(each_form_is_one_kernel_each_way),
         arena_test(blocks_of_queries_add_up),
         arena_test(a_trained_bias_may_lie_heads_last),
+        arena_test(causal_tiles_stop_after_their_queries),
+        arena_test(facts_are_only_what_the_masks_prove),
         arena_test(memory_grows_with_the_length_not_its_square),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

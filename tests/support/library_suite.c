@@ -180,6 +180,10 @@ static void check_call(const sw_library_call *call) {
     expect_repeatable(call);
 }
 
+static void check_in_f32(sw_library_call call) {
+    check_call(&call);
+}
+
 // In f32, from bf16 to f32, or all in bf16.
 static void check_in_some_type(sw_library_call call) {
     int64_t choice = draw(4);
@@ -290,17 +294,22 @@ static sliding random_sliding(bool loose) {
     return s;
 }
 
-static void check_convolution(sliding s, int64_t groups, int64_t depth, int64_t filters) {
+static void check_convolution_by(void (*check)(sw_library_call), sliding s, int64_t groups, int64_t depth,
+                                 int64_t filters) {
     s.attrs.groups = groups;
     s.x.dims[1] = groups * (s.w.dims[1] = depth);
     s.y.dims[1] = s.w.dims[0] = groups * filters;
     sw_strided x = channels_last(s.x), y = channels_last(s.y);
     sw_strided w = {.type = {SW_F32, s.w}, .strides = sw_row_major_strides(&s.w)};
-    check_in_some_type((sw_library_call){SW_OP_CONV, s.attrs, 2, {x, w}, .result = y});
+    check((sw_library_call){SW_OP_CONV, s.attrs, 2, {x, w}, .result = y});
     s.attrs.shape = s.x;
-    check_in_some_type((sw_library_call){SW_OP_CONV_INPUT_GRAD, s.attrs, 2, {y, w}, .result = x});
+    check((sw_library_call){SW_OP_CONV_INPUT_GRAD, s.attrs, 2, {y, w}, .result = x});
     s.attrs.shape = s.w;
-    check_in_some_type((sw_library_call){SW_OP_CONV_WEIGHT_GRAD, s.attrs, 2, {x, y}, .result = w});
+    check((sw_library_call){SW_OP_CONV_WEIGHT_GRAD, s.attrs, 2, {x, y}, .result = w});
+}
+
+static void check_convolution(sliding s, int64_t groups, int64_t depth, int64_t filters) {
+    check_convolution_by(check_in_some_type, s, groups, depth, filters);
 }
 
 static void random_convolutions(void **state) {
@@ -337,6 +346,28 @@ static void convolutions_of_many_chunks(void **state) {
     check_convolution(s, 1, 33, 40);
 }
 
+// Those that a CPU computes in Winograd's way: odd sides and channels, any padding, and weights past the
+// cache.
+static void dense_three_by_three_convolutions(void **state) {
+    (void)state;
+    const int64_t shapes[][5] = {// samples, height, width, channels in and out
+                                 {5, 9, 11, 16, 16},
+                                 {1, 21, 34, 17, 35},
+                                 {17, 6, 6, 40, 19},
+                                 {3, 13, 14, 18, 147},
+                                 {4, 10, 10, 200, 83}};
+    for (int i = 0; i < SW_COUNT(shapes); i++) {
+        const int64_t *shape = shapes[i];
+        sw_shape ones = SW_SHAPE(1, 1), before = SW_SHAPE(i % 4, draw(3)), after = SW_SHAPE(draw(3), draw(4));
+        sliding s = {{.strides = ones, .dilations = ones, .before = before, .after = after},
+                     SW_SHAPE(shape[0], 0, shape[1], shape[2]),
+                     SW_SHAPE(0, 0, 3, 3),
+                     SW_SHAPE(shape[0], 0, shape[1] + before.dims[0] + after.dims[0] - 2,
+                              shape[2] + before.dims[1] + after.dims[1] - 2)};
+        check_convolution_by(check_in_f32, s, 1, shape[3], shape[4]);
+    }
+}
+
 static void random_poolings(void **state) {
     (void)state;
     for (int i = 0; i < 60; i++) {
@@ -370,6 +401,7 @@ int run_library_suite(const char *name, library_subject tested) {
         cmocka_unit_test(random_convolutions),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(convolutions_of_many_chunks),
+        cmocka_unit_test(dense_three_by_three_convolutions),
         cmocka_unit_test(random_poolings),
         arena_test(other_types_are_refused),
     };
