@@ -19,34 +19,35 @@ static const struct {
     int level;
     const char *name;
     sw_pass *run;
-    bool gpu_only;
+    enum { ANYWHERE, ON_GPUS, ON_CPUS } where;
 } passes[SW_PASS_COUNT] = {
-    [SW_PASS_ATTENTION] = {PREPROCESS, 2, "attention", sw_pass_attention, false},
+    [SW_PASS_ATTENTION] = {PREPROCESS, 2, "attention", sw_pass_attention, ANYWHERE},
 
-    [SW_PASS_EXPANDER] = {CLUSTER, 1, "graph_kernel_expander", sw_pass_expand, false},
-    [SW_PASS_CLUSTER] = {CLUSTER, 1, "graph_kernel_cluster", sw_pass_cluster, false},
+    [SW_PASS_EXPANDER] = {CLUSTER, 1, "graph_kernel_expander", sw_pass_expand, ANYWHERE},
+    [SW_PASS_CLUSTER] = {CLUSTER, 1, "graph_kernel_cluster", sw_pass_cluster, ANYWHERE},
 
-    [SW_PASS_INSERT_PAD_OPS] = {HIGH_LEVEL_1, 1, "insert_pad_ops", sw_pass_insert_pad_ops, true},
+    [SW_PASS_INSERT_PAD_OPS] = {HIGH_LEVEL_1, 1, "insert_pad_ops", sw_pass_insert_pad_ops, ON_GPUS},
 
-    [SW_PASS_REORDER_OPS] = {HIGH_LEVEL_1, 2, "reorder_ops", sw_pass_reorder_ops, false},
-    [SW_PASS_RAISE_REDUCTION_PRECISION] = {HIGH_LEVEL_1, 2, "raise_reduction_precision", sw_pass_raise_reduction_precision, false},
-    [SW_PASS_ARITHMETIC_SIMPLIFY] = {HIGH_LEVEL_1, 2, "arithmetic_simplify", sw_pass_simplify, false},
-    [SW_PASS_CSE] = {HIGH_LEVEL_1, 2, "cse", sw_pass_cse, false},
+    [SW_PASS_REORDER_OPS] = {HIGH_LEVEL_1, 2, "reorder_ops", sw_pass_reorder_ops, ANYWHERE},
+    [SW_PASS_RAISE_REDUCTION_PRECISION] = {HIGH_LEVEL_1, 2, "raise_reduction_precision", sw_pass_raise_reduction_precision, ANYWHERE},
+    [SW_PASS_ARITHMETIC_SIMPLIFY] = {HIGH_LEVEL_1, 2, "arithmetic_simplify", sw_pass_simplify, ANYWHERE},
+    [SW_PASS_CSE] = {HIGH_LEVEL_1, 2, "cse", sw_pass_cse, ANYWHERE},
 
-    [SW_PASS_TRANSFORM_OP_OPTIMIZER] = {HIGH_LEVEL_1, 3, "transform_op_optimizer", sw_pass_optimize_transposes, false},
+    [SW_PASS_TRANSFORM_OP_OPTIMIZER] = {HIGH_LEVEL_1, 3, "transform_op_optimizer", sw_pass_optimize_transposes, ANYWHERE},
 
-    [SW_PASS_SPLITTER] = {SPLIT, 1, "graph_kernel_splitter", sw_pass_split, false},
+    [SW_PASS_SPLITTER] = {SPLIT, 1, "graph_kernel_splitter", sw_pass_split, ANYWHERE},
     [SW_PASS_ELIMINATE_REDUNDANT_PARAMETERS] = {SPLIT, 1, "eliminate_redundant_parameters",
-        sw_pass_eliminate_redundant_parameters, false},
+        sw_pass_eliminate_redundant_parameters, ANYWHERE},
 
-    [SW_PASS_MATMUL_TAIL] = {HIGH_LEVEL_2, 2, "matmul_tail", sw_pass_matmul_tail, false},
+    [SW_PASS_MATMUL_TAIL] = {HIGH_LEVEL_2, 2, "matmul_tail", sw_pass_matmul_tail, ANYWHERE},
 
-    [SW_PASS_ATOMIC_ADD] = {HIGH_LEVEL_2, 2, "atomic_add", sw_pass_atomic_add, true},
+    [SW_PASS_ATOMIC_ADD] = {HIGH_LEVEL_2, 2, "atomic_add", sw_pass_atomic_add, ON_GPUS},
 
-    [SW_PASS_STITCH_FUSION] = {HIGH_LEVEL_2, 3, "stitch_fusion", sw_pass_stitch_fusion, false},
-    [SW_PASS_PARALLEL_FUSION] = {COMBINE, 3, "parallel_fusion", sw_pass_parallel_fusion, false},
+    [SW_PASS_STITCH_FUSION] = {HIGH_LEVEL_2, 3, "stitch_fusion", sw_pass_stitch_fusion, ANYWHERE},
+    [SW_PASS_PARALLEL_FUSION] = {COMBINE, 3, "parallel_fusion", sw_pass_parallel_fusion, ANYWHERE},
 
-    [SW_PASS_REWRITE_OUTPUT_SHAPE] = {POSTPROCESS, 1, "rewrite_output_shape", sw_pass_rewrite_output_shape, false},
+    [SW_PASS_REWRITE_OUTPUT_SHAPE] = {POSTPROCESS, 1, "rewrite_output_shape", sw_pass_rewrite_output_shape, ANYWHERE},
+    [SW_PASS_DEPTH_FIRST] = {POSTPROCESS, 2, "depth_first", sw_pass_depth_first, ON_CPUS},
 };
 // clang-format on
 
@@ -69,7 +70,7 @@ sw_pass_info sw_pass_info_of(sw_pass_code code) {
     for (int earlier = 0; earlier <= (int)code; earlier++)
         id += passes[earlier].stage == own;
     return (sw_pass_info){
-        (int)own, id, stage_names[own], passes[code].name, passes[code].level, passes[code].gpu_only};
+        (int)own, id, stage_names[own], passes[code].name, passes[code].level, passes[code].where == ON_GPUS, passes[code].where == ON_CPUS};
 }
 
 sw_pass *sw_pass_function(sw_pass_code code) {
@@ -129,7 +130,7 @@ static sw_status run_stage(stage own, const sw_target *target, const sw_fusion_o
         if (steps[i].before == own)
             SW_TRY(sw_context(sw_run_pass(steps[i].run, target, options, graph), "pass %s", steps[i].name));
     for (sw_pass_code code = 0; code < SW_PASS_COUNT; code++)
-        if (passes[code].stage == own && passes[code].run &&
+        if (passes[code].stage == own && code != SW_PASS_DEPTH_FIRST &&
             sw_pass_verdict_of(code, target, options) == SW_PASS_RUNS)
             SW_TRY(run_listed(code, target, options, graph));
     return SW_OK;
@@ -149,4 +150,12 @@ sw_status sw_fuse(const sw_graph *graph, const sw_target *target, const sw_fusio
     for (stage own = CLUSTER; own <= POSTPROCESS; own++)
         SW_TRY(run_stage(own, target, options, fused));
     return dump(options, "output", *fused);
+}
+
+sw_status sw_finish_fusion(const sw_graph *fused, const sw_target *target, const sw_fusion_options *options,
+                           sw_graph **result) {
+    *result = (sw_graph *)fused; // its pass changes nothing in place
+    return sw_pass_verdict_of(SW_PASS_DEPTH_FIRST, target, options) == SW_PASS_RUNS
+               ? run_listed(SW_PASS_DEPTH_FIRST, target, options, result)
+               : SW_OK;
 }

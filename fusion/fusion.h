@@ -14,5 +14,9 @@ SW_NODISCARD sw_status sw_preprocess(const sw_graph *graph, const sw_target *tar
 SW_NODISCARD sw_status sw_fuse(const sw_graph *graph, const sw_target *target,
                                const sw_fusion_options *options, sw_graph **fused);
 
+// The last pass, which sw_fuse leaves out: recompute and the search want the kernels that it joins apart.
+SW_NODISCARD sw_status sw_finish_fusion(const sw_graph *fused, const sw_target *target,
+                                        const sw_fusion_options *options, sw_graph **result);
+
 // Renumbers a fused graph's kernels, so that the forward pass's come before any that reads a seed.
 void sw_put_forward_first(sw_graph *fused);

@@ -35,5 +35,7 @@ sw_pass_verdict sw_pass_verdict_of(sw_pass_code code, const sw_target *target,
         return SW_PASS_DISABLED;
     if (pass.gpu_only && target->kind != SW_TARGET_GPU)
         return SW_PASS_NEEDS_GPU;
+    if (pass.cpu_only && target->kind != SW_TARGET_CPU)
+        return SW_PASS_NEEDS_CPU;
     return sw_switch_is_on(forced, options->opt_level >= pass.level) ? SW_PASS_RUNS : SW_PASS_ABOVE_LEVEL;
 }

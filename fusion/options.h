@@ -22,6 +22,7 @@ typedef enum {
     SW_PASS_STITCH_FUSION,
     SW_PASS_PARALLEL_FUSION,
     SW_PASS_REWRITE_OUTPUT_SHAPE,
+    SW_PASS_DEPTH_FIRST,
     SW_PASS_COUNT
 } sw_pass_code;
 
@@ -33,7 +34,7 @@ typedef struct {
     int stage_id, pass_id; // from 0 and from 1
     const char *stage_name, *pass_name;
     int level; // from which it runs
-    bool gpu_only;
+    bool gpu_only, cpu_only;
 } sw_pass_info;
 
 sw_pass_info sw_pass_info_of(sw_pass_code code);
@@ -79,6 +80,7 @@ typedef enum {
     SW_PASS_DISABLED,    // by disable_pass, or by its own flag
     SW_PASS_ABOVE_LEVEL, // and not enabled
     SW_PASS_NEEDS_GPU,   // which enable_pass cannot change
+    SW_PASS_NEEDS_CPU,   // likewise
 } sw_pass_verdict;
 
 sw_pass_verdict sw_pass_verdict_of(sw_pass_code code, const sw_target *target,

@@ -27,7 +27,7 @@ static inline double sw_seconds_of(const sw_pass_context *context, const sw_work
 sw_pass sw_pass_attention, sw_pass_matmul_tail, sw_pass_stitch_fusion, sw_pass_parallel_fusion;
 sw_pass sw_pass_expand, sw_pass_cluster, sw_pass_split;
 
-sw_pass sw_pass_eliminate_redundant_parameters, sw_pass_rewrite_output_shape;
+sw_pass sw_pass_eliminate_redundant_parameters, sw_pass_rewrite_output_shape, sw_pass_depth_first;
 sw_pass sw_pass_reorder_ops, sw_pass_raise_reduction_precision, sw_pass_simplify, sw_pass_cse;
 sw_pass sw_pass_optimize_transposes, sw_pass_insert_pad_ops, sw_pass_atomic_add;
 

@@ -16,6 +16,15 @@ sw_stager sw_stager_create(const sw_pass_context *context, const sw_graph *graph
 bool sw_is_one_nest(const sw_stager *stager, int group);
 sw_shape sw_nest_domain(const sw_stager *stager, int group);
 
+// The same for a nest's nodes; `stored` is by node id.
+sw_shape sw_domain_of_nest(const sw_nodes *members, const bool *stored);
+
+// Marks the leading axes that hold exactly `points`. False if none do.
+bool sw_tile_leading_axes(const sw_shape *domain, int64_t points, sw_shape *tiling);
+
+// Whether, as the nodes of a kernel are marked, each tile would read only what the same tile wrote.
+bool sw_runs_tile_by_tile(const sw_nodes *members, const bool *stored);
+
 // Makes the nest `consumer` a last stage of `producer`, if each tile would read only what the same tile
 // wrote, in pieces of at most `most_bytes` for each point of the tile domain. A producer that has stages
 // already keeps its tiling.

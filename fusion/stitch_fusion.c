@@ -22,15 +22,6 @@ static bool can_be_extended(const sw_nodes *members) {
     return true;
 }
 
-// Marks the leading axes that hold exactly `points`. False if none do.
-static bool tile_leading_axes(const sw_shape *domain, int64_t points, sw_shape *tiling) {
-    *tiling = (sw_shape){.rank = domain->rank};
-    int64_t covered = 1;
-    for (int axis = 0; axis < domain->rank && covered < points; covered *= domain->dims[axis++])
-        tiling->dims[axis] = 1;
-    return covered == points;
-}
-
 // The finest tiles first: they are the likeliest to fit, and leave the most to share among threads.
 static bool stitch(const sw_pass_context *context, const sw_stager *stager, int producer, int consumer) {
     sw_shape from = sw_nest_domain(stager, producer), to = sw_nest_domain(stager, consumer),
@@ -39,8 +30,8 @@ static bool stitch(const sw_pass_context *context, const sw_stager *stager, int 
     int64_t points = sw_shape_size(&to);
     for (int axis = to.rank - 1; axis > 0; axis--) {
         points /= to.dims[axis];
-        if (points > 1 && (is_tiled || tile_leading_axes(&from, points, &from_tiling)) &&
-            tile_leading_axes(&to, points, &to_tiling) &&
+        if (points > 1 && (is_tiled || sw_tile_leading_axes(&from, points, &from_tiling)) &&
+            sw_tile_leading_axes(&to, points, &to_tiling) &&
             sw_join_in_tiles(stager, producer, from_tiling, consumer, to_tiling,
                              context->target->cache_bytes / 2))
             return true;

@@ -140,6 +140,9 @@ sw_status sw_compile_fused(sw_arena *arena, const sw_bound_graph *bound, const s
     sw_graph *graph = NULL;
     SW_TRY(sw_recompute(arena, fused, &options->target, &cost, &options->recompute, &graph,
                         &compiled->recompute));
+    sw_fusion_options fusion = priced_fusion(options, &rates);
+    if (graph == fused && !compiled->recompute.budget_bytes) // joining may move the peak past a cap
+        SW_TRY(sw_finish_fusion(fused, &options->target, &fusion, &graph));
     sw_bindings bindings = bindings_of(bound);
     sw_program *program = NULL;
     SW_TRY(sw_program_build(arena, graph, &bindings, &program));

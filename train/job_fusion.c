@@ -169,13 +169,14 @@ static void note_overruled_lists(sw_arena *arena, sw_job_notices *notices, const
 sw_job_notices sw_job_fusion_notices(sw_arena *arena, const sw_job *job, const sw_target *target) {
     const sw_fusion_options *options = &job->fusion.options;
     sw_job_notices notices = {0};
-    for (sw_pass_code code = 0; code < SW_PASS_COUNT; code++)
-        if (options->enable_pass & SW_PASS_BIT(code) &&
-            sw_pass_verdict_of(code, target, options) == SW_PASS_NEEDS_GPU)
+    for (sw_pass_code code = 0; code < SW_PASS_COUNT; code++) {
+        sw_pass_verdict verdict = sw_pass_verdict_of(code, target, options);
+        bool on_cpu = verdict == SW_PASS_NEEDS_GPU;
+        if (options->enable_pass & SW_PASS_BIT(code) && (on_cpu || verdict == SW_PASS_NEEDS_CPU))
             SW_PUSH(arena, &notices,
-                    sw_arena_format(arena,
-                                    "fusion.enable_pass has %s, which is for GPUs and does not run on a CPU",
-                                    sw_pass_name(arena, code)));
+                    sw_arena_format(arena, "fusion.enable_pass has %s, which is for %ss and does not run on a %s",
+                                    sw_pass_name(arena, code), on_cpu ? "GPU" : "CPU", on_cpu ? "CPU" : "GPU"));
+    }
     note_overruled_lists(arena, &notices, &options->expand_ops, "expand");
     note_overruled_lists(arena, &notices, &options->cluster_ops, "cluster");
     return notices;

@@ -77,6 +77,8 @@ static const char *why_not(sw_arena *arena, const sw_compile_options *options, s
         return sw_arena_format(arena, "opt_level is %d", options->fusion.opt_level);
     case SW_PASS_NEEDS_GPU:
         return "for GPUs only";
+    case SW_PASS_NEEDS_CPU:
+        return "for CPUs only";
     case SW_PASS_RUNS:
         break;
     }

@@ -33,8 +33,11 @@ static const char *operands_of(sw_arena *arena, const sw_library_call *call) {
 }
 
 static const char *kind_of(sw_arena *arena, const sw_kernel *kernel) {
+    enum { MOST_NAMED_STAGES = 8 };
     if (kernel->stages.count > 1 && !kernel->tile_domain.rank)
         return "packed";
+    if (kernel->stages.count > MOST_NAMED_STAGES)
+        return sw_arena_format(arena, "%d stages", kernel->stages.count);
     sw_text text = sw_text_in(arena);
     for (int i = 0; i < kernel->stages.count; i++) {
         const sw_library_call *call = kernel->stages.items[i].call;

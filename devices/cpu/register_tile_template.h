@@ -27,6 +27,7 @@ SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, cons
     }
     const float *a = t->a;
     int64_t left = t->depth;
+    UNROLLED_TWICE
     do {
         UNROLLED_FOR (i, rows) {
             vector factor = a[i * t->a_row_stride] - (vector){0}; // in every lane

@@ -133,6 +133,13 @@ static int64_t rows_in_cache(const sw_kernel *kernel, const sw_shape *one_row, i
     return cache_bytes / (int64_t)row_bytes;
 }
 
+static bool has_product(const sw_kernel *kernel) {
+    for (int s = 0; s < kernel->stages.count; s++)
+        if (kernel->stages.items[s].call)
+            return true;
+    return false;
+}
+
 // Half of the scores in a tile's last square are wasted.
 static int64_t causal_rows(int64_t queries, int64_t most_rows, int scale) {
     enum { FEWEST_TILES = 10 };
@@ -147,7 +154,7 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
     if (!free_axes)
         return tile;
     int rows = __builtin_ctz(free_axes), columns = domain->rank - 1;
-    bool multiplies = kernel->stages.items[0].call;
+    bool multiplies = has_product(kernel);
     int64_t most_rows = multiplies ? PRODUCT_SIDE : 1;
     if (columns > rows && free_axes & SW_AXIS(columns)) {
         int64_t pieces = sw_ceil_div(domain->dims[columns], PRODUCT_SIDE);
@@ -157,14 +164,14 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
     }
     if (!multiplies || kernel->stages.count > 2)
         most_rows = sw_max(multiplies ? FEWEST_ROWS : 1,
-                           rows_in_cache(kernel, &tile, target->cache_bytes / (multiplies ? 1 : 2)));
+                           rows_in_cache(kernel, &tile, target->cache_bytes / (multiplies && domain->rank > 1 ? 1 : 2)));
     if (kernel->stages.items[0].key_loop) {
         tile.dims[rows] = causal_rows(domain->dims[rows], most_rows, scale);
         return tile;
     }
     int64_t pieces = sw_ceil_div(domain->dims[rows], sw_max(1, (int64_t)ldexp((double)most_rows, scale)));
     tile.dims[rows] = domain->dims[rows];
-    if (!sw_has_carried_loop(kernel))
+    if (!sw_has_carried_loop(kernel) || domain->rank == 1)
         pieces = balanced(pieces, count_tiles(domain, &tile, domain->rank), target->threads);
     tile.dims[rows] = even_size(domain->dims[rows], pieces, multiplies ? ROW_UNIT : 1);
     return tile;

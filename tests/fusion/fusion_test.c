@@ -30,6 +30,7 @@ static sw_pass_set passes_that_run(void **state, const sw_target *target, sw_fus
     sw_graph *graph = parsed(*state, chain);
     assert_ok(sw_preprocess(graph, target, &options, &graph));
     assert_ok(sw_fuse(graph, target, &options, &graph));
+    assert_ok(sw_finish_fusion(graph, target, &options, &graph));
     return report.ran;
 }
 
@@ -57,7 +58,7 @@ static void ids_stay_as_users_have_written_them(void **state) {
                    "2.2=reorder_ops 2.3=raise_reduction_precision 2.4=arithmetic_simplify 2.5=cse "
                    "2.6=transform_op_optimizer 3.1=graph_kernel_splitter 3.2=eliminate_redundant_parameters "
                    "4.1=matmul_tail 4.2=atomic_add 4.3=stitch_fusion 5.1=parallel_fusion "
-                   "6.1=rewrite_output_shape ");
+                   "6.1=rewrite_output_shape 6.2=depth_first ");
 }
 
 static void a_pass_runs_from_its_level_on_a_target_that_suits_it(void **state) {
@@ -66,18 +67,18 @@ static void a_pass_runs_from_its_level_on_a_target_that_suits_it(void **state) {
         sw_pass_set on_gpu = passes_that_run(state, &test_gpu, (sw_fusion_options){.opt_level = level});
         for (sw_pass_code code = 0; code < SW_PASS_COUNT; code++) {
             sw_pass_info pass = sw_pass_info_of(code);
-            assert_int_equal(on_gpu >> code & 1, level >= pass.level);
+            assert_int_equal(on_gpu >> code & 1, level >= pass.level && !pass.cpu_only);
             assert_int_equal(on_cpu >> code & 1, level >= pass.level && !pass.gpu_only);
         }
     }
 }
 
 static void each_pass_can_be_forced_on_or_off(void **state) {
-    sw_pass_set all = SW_PASS_BIT(SW_PASS_COUNT) - 1;
+    sw_pass_set all = (SW_PASS_BIT(SW_PASS_COUNT) - 1) & ~SW_PASS_BIT(SW_PASS_DEPTH_FIRST); // of a GPU
     for (sw_pass_code code = 0; code < SW_PASS_COUNT; code++) {
         sw_pass_set one = SW_PASS_BIT(code);
         sw_fusion_options on = {.enable_pass = one}, off = {.opt_level = 3, .disable_pass = one};
-        assert_int_equal(passes_that_run(state, &test_gpu, on), one);
+        assert_int_equal(passes_that_run(state, &test_gpu, on), one & all);
         assert_int_equal(passes_that_run(state, &test_gpu, off), all & ~one);
         assert_int_equal(passes_that_run(state, &test_target, on), sw_pass_info_of(code).gpu_only ? 0 : one);
     }
