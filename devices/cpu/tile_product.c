@@ -12,17 +12,18 @@ static bool cuts(const sw_kernel *kernel, sw_tiling tiling, const sw_shape *tile
     return tiling.axis && tile->dims[tiling.axis - 1] < kernel->tile_domain.dims[tiling.axis - 1];
 }
 
-// An operand that outgrows the cache is read again for each tile, as it would be to pack it.
+// One that outgrows the cache is read again for each tile. That beats packing it only for the short tiles of a
+// kernel with many stages.
 size_t sw_kept_operand_bytes(const sw_kernel *kernel, const sw_stage *stage, const sw_target *target,
                              const sw_shape *tile) {
-    enum { MOST_BYTES = 4 << 20 };
+    size_t most_bytes = kernel->stages.count > 2 ? 4 << 20 : (size_t)target->cache_bytes / 2;
     const sw_strided *b = &stage->call->inputs[1], *c = &stage->call->result;
     int sum = c->type.shape.rank, rows = sum - 2, columns = sum - 1;
     bool is_shared = cuts(kernel, stage->tiling[rows], tile) && !cuts(kernel, stage->tiling[columns], tile) &&
                      !stage->tiling[sum].axis && !kernel->buffers.items[b->buffer].written;
     bool is_ours = b->type.dtype == SW_F32 || !target->has_bf16;
     size_t bytes = sw_packed_bytes(target, b->type.shape.dims[rows], b->type.shape.dims[columns]);
-    return is_shared && is_ours && c->strides.dims[columns] == 1 && bytes <= MOST_BYTES
+    return is_shared && is_ours && c->strides.dims[columns] == 1 && bytes <= most_bytes
                ? sizeof(kept_operand) + bytes
                : 0;
 }
