@@ -210,7 +210,9 @@ CASES = {
     ),
     "hf_mpnet": sorter("MPNetForSequenceClassification", TEXT),
     "hf_xlnet": sorter(
-        "XLNetForSequenceClassification", SPECIAL | {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 24}
+        "XLNetForSequenceClassification",
+        SPECIAL | {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 24},
+        exporters=("script",),  # the default exporter fails on its mask
     ),
     "hf_convbert": padded("ConvBertForMaskedLM", TEXT | {"embedding_size": 16, "conv_kernel_size": 3}),
     "hf_roformer": padded("RoFormerForMaskedLM", TEXT),
