@@ -18,5 +18,9 @@ SW_NODISCARD sw_status sw_fuse(const sw_graph *graph, const sw_target *target,
 SW_NODISCARD sw_status sw_finish_fusion(const sw_graph *fused, const sw_target *target,
                                         const sw_fusion_options *options, sw_graph **result);
 
+// Renumbers a fused graph's kernels, so that an update within a backward pass runs as soon as its gradient is
+// there and nothing else reads its weight. It can then write in place, and holds no activation back.
+void sw_put_updates_early(sw_graph *fused);
+
 // Renumbers a fused graph's kernels, so that the forward pass's come before any that reads a seed.
 void sw_put_forward_first(sw_graph *fused);

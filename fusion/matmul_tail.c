@@ -61,13 +61,19 @@ static bool can_have_tail(const sw_stager *stager, const sw_node *node) {
     return sum <= LONG_SUM * sw_max(last[-1], last[0]) || sum <= WIDE;
 }
 
+static bool may_follow(const sw_node *reader, const sw_node *product) {
+    return sw_phase_of(reader) == sw_phase_of(product) || reader->origin.role == SW_UPDATE;
+}
+
 static void find_tail(const sw_stager *stager, const sw_node *product) {
     const sw_partition *partition = stager->partition;
     const sw_nodes *readers = &partition->consumers[product->id];
-    bool wide = product->type.shape.dims[product->type.shape.rank - 1] > WIDE;
     for (int i = 0; i < readers->count; i++) {
         int tail = partition->group[readers->items[i]->id];
-        if (sw_is_one_nest(stager, tail) && sw_phase_of(readers->items[i]) == sw_phase_of(product) &&
+        // An update is bound by memory, which streams best in whole rows.
+        bool wide = product->type.shape.dims[product->type.shape.rank - 1] > WIDE &&
+                    readers->items[i]->origin.role != SW_UPDATE;
+        if (sw_is_one_nest(stager, tail) && may_follow(readers->items[i], product) &&
             (try_tiling(stager, product, tail, wide) || try_tiling(stager, product, tail, !wide)))
             return;
     }

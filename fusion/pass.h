@@ -54,7 +54,8 @@ static inline bool sw_runs_alone(const sw_pass_context *context, const sw_node *
     return node->cluster || !sw_op_is_chosen(&context->options->cluster_ops, node->op);
 }
 
-// The forward pass, the backward pass and the update are apart: no kernel holds nodes of two.
+// The forward pass, the backward pass and the update are apart: no kernel holds nodes of two, but for a
+// gradient's product with the update as its tail.
 static inline int sw_phase_of(const sw_node *node) {
     return node->origin.role == SW_WEIGHT_GRADIENT ? SW_INPUT_GRADIENT : (int)node->origin.role;
 }

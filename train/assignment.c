@@ -10,7 +10,8 @@ static sw_status fuse_samples(const void *context, sw_arena *arena, const sw_tar
     const sw_task *task = assignment->task;
     sw_compile_options options = sw_compile_options_for(task->job, target);
     sw_batch_request request = {&assignment->alone, .share = {.total = task->batch, .count = samples},
-                                .slot.data = SW_NEW(arena, size_t, task->model->inputs.count + 1)};
+                                .slot.data = SW_NEW(arena, size_t, task->model->inputs.count + 1),
+                                .layout = assignment->alone.layouts};
     sw_batch_graph graph;
     SW_TRY(sw_build_batch_graph(arena, task, &options, &request, &graph));
     return sw_fuse_bound(&graph.bound, &options, fused);

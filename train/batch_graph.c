@@ -3,6 +3,7 @@
 #include "graph/autodiff.h"
 #include "graph/build.h"
 #include "graph/precision.h"
+#include "train/update.h"
 
 // Weighted by the share, the shares' terms add up to the batch's statistic, or to the mean of local ones.
 static sw_status bind_statistic(sw_bound_graph *bound, const sw_statistic *statistic, const sw_output *output,
@@ -58,7 +59,7 @@ static void begin_binding(builder *b, sw_graph *graph, const bool *held) {
     const sw_plan *plan = b->request->plan;
     sw_bound_graph *bound = &b->result->bound;
     int count = b->whole_outputs, part = b->request->part;
-    const sw_output *output = sw_bind_begin(bound, graph, &plan->layouts[part]);
+    const sw_output *output = sw_bind_begin(bound, graph, b->request->layout);
     bound->data = list_data(graph->arena, b);
     for (size_t total = 0; total < SW_MAX_TOTALS; total++)
         SW_PUSH(graph->arena, &bound->state,
@@ -140,10 +141,14 @@ static sw_status bind_gradients(const builder *b, sw_node *loss) {
     SW_TRY(sw_differentiate_from(graph, list.items, list.count, sources.items, sources.count, gradients));
     for (int i = 0; i < sources.count; i++)
         gradients[i] = gradients[i] ? gradients[i] : sw_fill_like(graph, sources.items[i], 0);
-    for (int i = 0; i < trained->count; i++)
+    int early = bound->layout->early_count ? bound->layout->brisk : 0;
+    for (int i = early; i < trained->count; i++)
         sw_bind_output(bound, b->task->model->weights.items[trained->items[i]].name,
-                       sw_float_address(SW_REGION_GRADIENTS, bound->layout->starts[trained->items[i]]),
-                       *gradients++);
+                       sw_gradient_address(bound->layout, bound->layout->starts[trained->items[i]]),
+                       gradients[i]);
+    if (early)
+        sw_bind_early_updates(bound, &b->task->job->optimizer, b->task->model, sources.items, gradients);
+    gradients += trained->count;
     for (int v = 0; v < b->deal->handovers.count; v++) {
         if (b->deal->handovers.items[v].to != b->request->part || !b->deal->handovers.items[v].has_gradient)
             continue;

@@ -21,6 +21,7 @@ typedef struct {
     bool anywhere; // the graph serves every share of this size, and reads the start from sw_scalars.first
     bool reduces;  // see sw_bound_graph
     sw_slot_map slot;
+    const sw_layout *layout; // the part's, or one like it with early updates
 } sw_batch_request;
 
 typedef struct {

@@ -128,6 +128,8 @@ sw_status sw_fuse_bound(const sw_bound_graph *bound, const sw_compile_options *o
     SW_TRY(sw_fuse(bound->graph, &options->target, &fusion, &graph));
     if (pauses(bound))
         sw_put_forward_first(graph);
+    if (bound->layout->early_count)
+        sw_put_updates_early(graph);
     *fused = graph;
     return SW_OK;
 }

@@ -45,15 +45,32 @@ static int turn_of(const sw_weight *weight) {
     return weight->shape.rank <= 1 ? weight->group : 0;
 }
 
-sw_status sw_find_trained(sw_arena *arena, const sw_model *model, sw_graph *graph, sw_ints *trained) {
+static bool is_brisk(const sw_node *gradient) {
+    enum { LEAST_SIZE = 64 << 10, LONGEST_SUM = 512 };
+    const sw_node *product = sw_is(gradient, SW_OP_TRANSPOSE) ? gradient->inputs[0] : gradient;
+    return sw_is(product, SW_OP_MATMUL) && product->type.shape.rank == 2 &&
+           sw_shape_size(&product->type.shape) >= LEAST_SIZE &&
+           product->inputs[0]->type.shape.dims[1] <= LONGEST_SUM;
+}
+
+sw_status sw_find_trained(sw_arena *arena, const sw_model *model, sw_graph *graph, sw_ints *trained,
+                          int *brisk) {
+    enum { BRISK_TURN = -1 };
     sw_nodes parameters = parameters_by_first_use(graph, model);
     sw_node **gradients = SW_NEW(graph->arena, sw_node *, parameters.count);
     SW_TRY(
         sw_differentiate(graph, graph->outputs.items[0].node, parameters.items, parameters.count, gradients));
-    for (int turn = 0; turn <= SW_MAX_GROUPS; turn++)
-        for (int i = parameters.count - 1; i >= 0; i--)
-            if (gradients[i] && turn_of(&model->weights.items[parameters.items[i]->attrs->index]) == turn)
-                SW_PUSH(arena, trained, (int)parameters.items[i]->attrs->index);
+    for (int turn = BRISK_TURN; turn <= SW_MAX_GROUPS; turn++) {
+        for (int i = parameters.count - 1; i >= 0; i--) {
+            int weight = (int)parameters.items[i]->attrs->index;
+            if (gradients[i] &&
+                turn ==
+                    (brisk && is_brisk(gradients[i]) ? BRISK_TURN : turn_of(&model->weights.items[weight])))
+                SW_PUSH(arena, trained, weight);
+        }
+        if (brisk && turn == BRISK_TURN)
+            *brisk = trained->count;
+    }
     if (trained->count)
         return SW_OK;
     return sw_error(SW_INVALID,

@@ -4,8 +4,11 @@
 // flat f32 array. That starts with the parameters that get a gradient, and the gradients are an array laid
 // out like that beginning. Both are in segments, one for each set of parts that share parameters: nearly all
 // are the part's own, and tied ones come after. Within a segment they are in the order that the backward pass
-// completes them, but that a parameter group's vectors come last. A segment is cut into equal buckets, and each bucket into one equal slice for each rank of
-// its parts. Padding stays zero.
+// completes them, but that a parameter group's vectors come last. A segment is cut into equal buckets, and
+// each bucket into one equal slice for each rank of its parts. Padding stays zero.
+//
+// A weight is *brisk* if it is large and its gradient is one short product, so that moving it through memory
+// costs a good share of its time. A lone rank has those first, and may update them in the backward pass.
 #pragma once
 
 #include "comm/reducer.h"
@@ -46,8 +49,9 @@ typedef struct {
 // A rank's terms of a step's sums over the replicas. All are f32, so they travel as one array.
 typedef struct {
     float loss;
-    float scores;  // evaluation: see sw_scores
-    float squares; // of the gradient
+    float scores;        // evaluation: see sw_scores
+    float squares;       // of the gradient
+    float early_squares; // of the part of it that the backward pass has applied
     _Alignas(SW_BUFFER_ALIGNMENT) float statistics[];
 } sw_sums;
 
@@ -72,6 +76,8 @@ typedef struct {
     int64_t
         moving_count; // the first weights, which a step changes: those with gradients, and running statistics
     sw_ints trained;  // the weights that get a gradient, in order
+    int brisk;        // of those
+    int64_t early_count; // elements that the backward pass updates. The gradients' array starts after them.
     SW_VEC(sw_segment) segments; // in sw_segment_precedes's order
     SW_VEC(sw_span) buckets;
     SW_VEC(sw_statistic) statistics; // one for each of the whole training graph's running updates
@@ -82,9 +88,9 @@ typedef struct {
 sw_layout sw_lay_out_weights(sw_arena *arena, const sw_model *model);
 
 // The graph is from sw_task_graph, and is differentiated in place. Fails when no parameter gets a
-// gradient.
+// gradient. If `brisk` is not NULL, the brisk weights come first and it counts them.
 SW_NODISCARD sw_status sw_find_trained(sw_arena *arena, const sw_model *model, sw_graph *graph,
-                                       sw_ints *trained);
+                                       sw_ints *trained, int *brisk);
 
 // What the layouts of all parts follow from.
 typedef struct {
@@ -109,6 +115,14 @@ sw_node **sw_weight_nodes(const sw_graph *graph, const sw_model *model);
 
 static inline sw_address sw_float_address(int region, int64_t element) {
     return (sw_address){region, (size_t)element * sizeof(float)};
+}
+
+static inline sw_address sw_gradient_address(const sw_layout *layout, int64_t element) {
+    return sw_float_address(SW_REGION_GRADIENTS, element - layout->early_count);
+}
+
+static inline size_t sw_gradient_bytes(const sw_layout *layout) {
+    return (size_t)(layout->gradient_count - layout->early_count) * sizeof(float);
 }
 
 static inline sw_address sw_statistic_address(const sw_statistic *statistic) {

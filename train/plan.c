@@ -11,6 +11,7 @@ typedef struct {
     sw_plan *plan;
     sw_ints trained;
     sw_stages *holders, *readers;
+    int brisk; // of the trained weights
 } planner;
 
 int64_t sw_samples_of(const sw_plan *plan, int rank) {
@@ -205,6 +206,7 @@ static void lay_out_parts(const planner *p, const sw_forward *forward) {
         for (int i = 0; i < layouts[part].segments.count; i++)
             add_circle(p, layouts[part].segments.items[i]);
     }
+    layouts[0].brisk = p->brisk;
     plan->layouts = layouts;
     for (int i = 0; i < p->trained.count; i++)
         plan->parameters += sw_shape_size(&p->task->model->weights.items[p->trained.items[i]].shape);
@@ -212,9 +214,10 @@ static void lay_out_parts(const planner *p, const sw_forward *forward) {
 
 static sw_status make_plan(planner *p) {
     const sw_task *task = p->task;
+    bool is_alone = p->plan->workers == 1 && p->plan->part_count == 1;
     sw_forward forward;
     SW_TRY(sw_task_graph(p->scratch, task, task->batch, true, &forward));
-    SW_TRY(sw_find_trained(p->scratch, task->model, forward.graph, &p->trained));
+    SW_TRY(sw_find_trained(p->scratch, task->model, forward.graph, &p->trained, is_alone ? &p->brisk : NULL));
     SW_TRY(add_deals(p));
     SW_TRY(settle_holders(p));
     lay_out_parts(p, &forward);

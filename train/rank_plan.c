@@ -106,9 +106,9 @@ static sw_status compile_piece(planner *p, sw_arena *scratch, const sw_part_plan
     const sw_deal *deal = &own->plan->deals.items[program->deal];
     const sw_step *step = sw_step_of(own, program->deal);
     sw_share share = program->samples ? step->pieces.items[piece].share : piece_to_follow(own, program->deal);
-    sw_batch_request request = {own->plan,    program->deal,          part->part,
-                                share,        step->pieces.count > 1, sums_gradients(part),
-                                program->slot};
+    sw_batch_request request = {
+        own->plan,     program->deal, part->part, share, step->pieces.count > 1, sums_gradients(part),
+        program->slot, part->layout};
     if (!program->samples)
         request.slot = imaginary_slot(scratch, p->task->model->inputs.count + 1, deal->handovers.count);
     sw_compile_options options = part->on_host ? p->host : p->device;
@@ -205,9 +205,32 @@ static int deal_with_largest_piece(const sw_rank_plan *own) {
     return found;
 }
 
+// Each gradient must be whole and final when its product ends, and no weight may be read again to recompute.
+static bool updates_early(const planner *p, const sw_layout *layout) {
+    const sw_job *job = p->task->job;
+    const sw_recompute_options *recompute = &p->budget.options;
+    for (int deal = 0; deal < p->own->plan->deals.count; deal++)
+        if (p->own->plan->deals.items[deal].training && sw_step_of(p->own, deal)->pieces.count > 1)
+            return false;
+    return layout->brisk && !p->own->has_gpu && job->optimizer.clip_norm == 0 && !job->in_session &&
+           !p->budget.planned_bytes && !recompute->budget_bytes && recompute->budget_share == 0 &&
+           !recompute->increment_threshold && !recompute->peak_threshold &&
+           sw_pass_verdict_of(SW_PASS_MATMUL_TAIL, &p->device.target, &p->device.fusion) == SW_PASS_RUNS;
+}
+
+static const sw_layout *with_early_updates(sw_arena *arena, const sw_layout *plain) {
+    sw_layout *layout = sw_arena_copy(arena, plain, sizeof *plain);
+    layout->early_count = plain->brisk < plain->trained.count
+                              ? plain->starts[plain->trained.items[plain->brisk]]
+                              : plain->gradient_count;
+    return layout;
+}
+
 static sw_status plan_part(planner *p, sw_part_plan *part) {
     const sw_plan *plan = p->own->plan;
     part->layout = &plan->layouts[part->part];
+    if (updates_early(p, part->layout))
+        part->layout = with_early_updates(p->arena, part->layout);
     part->positions = SW_NEW(p->arena, int, part->layout->segments.count);
     for (int i = 0; i < part->layout->segments.count; i++)
         for (int rank = 0; rank < p->own->rank; rank++)
@@ -274,8 +297,7 @@ static void add_programs(const sw_part_plan *part, bool of_host, sw_memory_need 
 static void add_regions(const sw_rank_plan *own, const sw_part_plan *part, bool of_host,
                         sw_memory_need *need) {
     const sw_layout *layout = part->layout;
-    size_t always =
-        (size_t)layout->gradient_count * sizeof(float) + sizeof(sw_scalars) + sw_sums_bytes(layout);
+    size_t always = sw_gradient_bytes(layout) + sizeof(sw_scalars) + sw_sums_bytes(layout);
     if (part->on_host == of_host) {
         need->state_bytes += always + (size_t)layout->weight_count * sizeof(float) +
                              (part->host_update ? 0 : part->moment_bytes);

@@ -9,7 +9,7 @@ static size_t floats(int64_t count) {
 static sw_status provide(sw_arena *arena, sw_regions *regions, sw_device *pinner, const sw_layout *layout,
                          int64_t weights, size_t moment_bytes) {
     SW_TRY(sw_regions_provide(arena, regions, SW_REGION_WEIGHTS, pinner, floats(weights)));
-    SW_TRY(sw_regions_provide(arena, regions, SW_REGION_GRADIENTS, pinner, floats(layout->gradient_count)));
+    SW_TRY(sw_regions_provide(arena, regions, SW_REGION_GRADIENTS, pinner, sw_gradient_bytes(layout)));
     SW_TRY(sw_regions_provide(arena, regions, SW_REGION_MOMENTS, NULL, moment_bytes));
     SW_TRY(sw_regions_share(arena, regions, SW_REGION_SCALARS, sizeof(sw_scalars)));
     return sw_regions_share(arena, regions, SW_REGION_RESULTS, sw_sums_bytes(layout));

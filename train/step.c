@@ -242,6 +242,9 @@ static sw_status begin_step(sw_replica *replica, int64_t step, double denominato
         scalars_of(state->memory)->key =
             sw_random_bits((uint64_t)replica->task->job->train.seed, (uint64_t)step);
         scalars_of(state->memory)->loss_scale = denominator > 0 ? (float)(1 / denominator) : 0;
+        if (replica->own->parts[state - replica->parts].layout->early_count)
+            sw_set_update_scalars(&replica->task->job->optimizer, step,
+                                  sw_data_total_steps(replica->task->data), 0, scalars_of(state->memory));
         SW_TRY(sw_regions_zero(state->memory, SW_REGION_RESULTS));
         if (state->master != state->memory)
             SW_TRY(sw_regions_zero(state->master, SW_REGION_RESULTS));
@@ -291,7 +294,7 @@ static sw_status sum_over_workers(sw_replica *replica) {
 static sw_not_finite find_not_finite(const sw_sums *sums, const sw_layout *layout) {
     if (!isfinite(sums->loss))
         return SW_LOSS_NOT_FINITE;
-    if (!isfinite(sums->squares))
+    if (!isfinite(sums->squares + sums->early_squares))
         return SW_NORM_NOT_FINITE;
     for (int64_t i = 0; i < layout->statistic_count; i++)
         if (!isfinite(sums->statistics[i]))

@@ -15,7 +15,7 @@ static inline const char *sw_not_finite_name(sw_not_finite what) {
 typedef struct {
     int64_t samples, targets; // in the global batch; targets that are ignored do not count
     double loss;              // before the update
-    sw_not_finite not_finite; // if anything was, nothing has moved
+    sw_not_finite not_finite; // if anything was, only early updates have moved: see train/layout.h
 } sw_step_outcome;
 
 // Collective over the workers. Steps count from 1. After a failure other ranks may be waiting for this one.

@@ -14,6 +14,11 @@ sw_bound_graph sw_norm_graph(sw_arena *arena, const sw_layout *layout, const int
 sw_bound_graph sw_update_graph(sw_arena *arena, const sw_job_optimizer *optimizer, const sw_model *model,
                                const sw_layout *layout, const int *positions);
 
+// Adds the update of the layout's brisk weights, and their gradients' sum of squares, to the graph that has
+// those weights and gradients, in the layout's order. The two graphs above leave them out.
+void sw_bind_early_updates(sw_bound_graph *bound, const sw_job_optimizer *optimizer, const sw_model *model,
+                           sw_node *const *weights, sw_node *const *gradients);
+
 // Of the optimizer's state for each parameter.
 int sw_count_moments(const sw_job_optimizer *optimizer);
 // Of SW_REGION_MOMENTS, which starts as zeros.

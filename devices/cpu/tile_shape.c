@@ -8,9 +8,10 @@
 #include <stdlib.h>
 
 enum {
-    ROW_UNIT = 12,      // a multiple of the products' register tiles' heights
-    COLUMN_UNIT = 64,   // and widths
-    FEWEST_ROWS = 48,   // each tile packs its right operand again, and fewer rows would not repay that
+    ROW_UNIT = 12,    // a multiple of the products' register tiles' heights
+    COLUMN_UNIT = 64, // and widths
+    FEWEST_ROWS = 48, // each tile packs its right operand again, and fewer rows would not repay that
+    MOST_LOCAL_BYTES = 2 << 20,
     PRODUCT_SIDE = 512, // of a lone product's tile
 };
 
@@ -140,6 +141,17 @@ static bool has_product(const sw_kernel *kernel) {
     return false;
 }
 
+static int64_t most_rows_of(const sw_kernel *kernel, const sw_shape *one_row, int64_t cache_bytes) {
+    if (!has_product(kernel))
+        return rows_in_cache(kernel, one_row, cache_bytes / 2);
+    if (kernel->stages.count > 2) // attention, or with one axis a run of layers, whose weights need room too
+        return sw_max(FEWEST_ROWS, rows_in_cache(kernel, one_row, cache_bytes / (one_row->rank > 1 ? 1 : 2)));
+    const sw_library_call *first = kernel->stages.items[0].call;
+    if (!kernel->buffers.items[first->result.buffer].local)
+        return PRODUCT_SIDE;
+    return sw_min(PRODUCT_SIDE, sw_max(FEWEST_ROWS, rows_in_cache(kernel, one_row, MOST_LOCAL_BYTES)));
+}
+
 // Half of the scores in a tile's last square are wasted.
 static int64_t causal_rows(int64_t queries, int64_t most_rows, int scale) {
     enum { FEWEST_TILES = 10 };
@@ -154,17 +166,13 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
     if (!free_axes)
         return tile;
     int rows = __builtin_ctz(free_axes), columns = domain->rank - 1;
-    bool multiplies = has_product(kernel);
-    int64_t most_rows = multiplies ? PRODUCT_SIDE : 1;
     if (columns > rows && free_axes & SW_AXIS(columns)) {
         int64_t pieces = sw_ceil_div(domain->dims[columns], PRODUCT_SIDE);
         if (domain->dims[rows] <= PRODUCT_SIDE)
             pieces = balanced(pieces, count_tiles(domain, &tile, rows), target->threads);
         tile.dims[columns] = sw_round_up(sw_ceil_div(domain->dims[columns], pieces), COLUMN_UNIT);
     }
-    if (!multiplies || kernel->stages.count > 2)
-        most_rows = sw_max(multiplies ? FEWEST_ROWS : 1,
-                           rows_in_cache(kernel, &tile, target->cache_bytes / (multiplies && domain->rank > 1 ? 1 : 2)));
+    int64_t most_rows = most_rows_of(kernel, &tile, target->cache_bytes);
     if (kernel->stages.items[0].key_loop) {
         tile.dims[rows] = causal_rows(domain->dims[rows], most_rows, scale);
         return tile;
@@ -173,6 +181,6 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
     tile.dims[rows] = domain->dims[rows];
     if (!sw_has_carried_loop(kernel) || domain->rank == 1)
         pieces = balanced(pieces, count_tiles(domain, &tile, domain->rank), target->threads);
-    tile.dims[rows] = even_size(domain->dims[rows], pieces, multiplies ? ROW_UNIT : 1);
+    tile.dims[rows] = even_size(domain->dims[rows], pieces, has_product(kernel) ? ROW_UNIT : 1);
     return tile;
 }

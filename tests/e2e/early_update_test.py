@@ -1,0 +1,61 @@
+"""A lone rank updates large weights within the backward pass, to the answer of the separate update."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from checkpoints import RESUME
+from harness import GPT, Run, attempt, train
+
+MLP = (
+    "model.builtin={name: mlp, widths: [300, 601, 257, 5]}",
+    "train={steps: 4, batch: 9}",
+    "data.samples=23",
+    "optimizer={name: adamw, lr: 1e-3, eps: 1e-4}",
+)
+LARGE_BYTES = 4 * (300 * 601 + 601 * 257)
+SEPARATE = "fusion.opt_level=1"
+
+
+def saved_bytes(run: Run, separate: Run) -> int:
+    return separate.of_ranks("planned_bytes")[0] - run.of_ranks("planned_bytes")[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        (),
+        ("optimizer={name: sgd, lr: 0.1, momentum: 0.9, nesterov: true, weight_decay: 0.1}",),
+        ("optimizer={name: sgd, lr: 0.1, warmup_steps: 2, groups: [{params: '*0*', lr: 0.01}]}",),
+        ("model.frozen=['*bias']", "model.builtin.widths=[300, 601, 257]"),  # leaves nothing for later
+        ("fusion.opt_level=3", "data.eval={fraction: 0.2, every: 1}"),
+    ],
+)
+def test_it_changes_no_result_and_stores_no_gradient(tmp_path: Path, settings: tuple[str, ...]) -> None:
+    early = train(GPT, tmp_path / "early", *MLP, *settings)
+    separate = train(GPT, tmp_path / "separate", *MLP, *settings, SEPARATE)
+    early.assert_gives(separate.losses, separate.weights)
+    assert saved_bytes(early, separate) > 0.9 * LARGE_BYTES
+
+
+@pytest.mark.parametrize("setting", ["optimizer.clip_norm=0.1", "parallel.micro_batches=2"])
+def test_it_waits_where_the_gradient_is_not_final(tmp_path: Path, setting: str) -> None:
+    run = train(GPT, tmp_path / "run", *MLP, setting)
+    separate = train(GPT, tmp_path / "separate", *MLP, setting, SEPARATE)
+    run.assert_gives(separate.losses, separate.weights)
+
+
+def test_its_checkpoints_resume_on_other_ranks_and_back(tmp_path: Path) -> None:
+    train(GPT, tmp_path / "run", *MLP, "train.steps=2")
+    train(GPT, tmp_path / "run", *MLP, "train.steps=3", RESUME, ranks=2)
+    unbroken = train(GPT, tmp_path / "unbroken", *MLP, SEPARATE)
+    train(GPT, tmp_path / "run", *MLP, RESUME).assert_gives(unbroken.losses, unbroken.weights)
+
+
+def test_a_gradient_that_only_it_sees_overflow_stops_the_run(tmp_path: Path) -> None:
+    np.save(tmp_path / "x.npy", np.full((9, 300), 1e21, np.float32))
+    np.save(tmp_path / "y.npy", np.arange(9))
+    data = f"data={{inputs: {{x: {tmp_path}/x.npy}}, target: {tmp_path}/y.npy}}"
+    run = attempt(GPT, tmp_path / "run", *MLP, "model.builtin.widths=[300, 601]", data)
+    run.result.assert_failed(1, "gradient", "step 1")
+    assert not (run.folder / "weights.safetensors").exists()
