@@ -1,4 +1,4 @@
-"""The five workloads, as plain PyTorch modules with their batch shapes."""
+"""The five workloads, and three of odd sizes, as plain PyTorch modules with their batch shapes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ def mlp(widths: list[int], activation: type[nn.Module]) -> nn.Sequential:
 
 
 class GptBlock(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, is_causal: bool = True) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.is_causal = heads, is_causal
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
@@ -29,7 +29,7 @@ class GptBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         parts = self.qkv(self.norm1(x)).chunk(3, -1)
         q, k, v = (p.unflatten(-1, (self.heads, -1)).transpose(1, 2) for p in parts)
-        seen = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        seen = F.scaled_dot_product_attention(q, k, v, is_causal=self.is_causal)
         x = x + self.mix(seen.transpose(1, 2).flatten(2))
         return x + self.down(F.gelu(self.up(self.norm2(x)), approximate="tanh"))
 
@@ -122,6 +122,62 @@ def resnet20() -> nn.Sequential:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
 
 
+class Vit(nn.Module):
+    """77 patches of 5 by 5, and 6 heads of 35."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.patches, self.place = nn.Conv2d(3, 210, 5, 5), nn.Parameter(0.02 * torch.randn(77, 210))
+        self.blocks = nn.Sequential(*(GptBlock(210, 6, is_causal=False) for _ in range(3)))
+        self.norm, self.head = nn.LayerNorm(210), nn.Linear(210, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.patches(x).flatten(2).transpose(1, 2) + self.place
+        return self.head(self.norm(self.blocks(x)).mean(1))
+
+
+def two_convolutions(fan_in: int, width: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(fan_in, width, 3, 1, 1), nn.ReLU(), nn.Conv2d(width, width, 3, 1, 1), nn.ReLU()
+    )
+
+
+class Unet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        widths = [3, 13, 27, 53]
+        self.down = nn.ModuleList(two_convolutions(*pair) for pair in pairwise(widths))
+        self.widen = nn.ModuleList(nn.ConvTranspose2d(a, b, 2, 2) for a, b in pairwise(widths[:0:-1]))
+        self.up = nn.ModuleList(two_convolutions(2 * width, width) for width in widths[2:0:-1])
+        self.head = nn.Conv2d(13, 3, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = [self.down[0](x)]
+        for block in self.down[1:]:
+            skips.append(block(F.max_pool2d(skips[-1], 2)))
+        x = skips.pop()
+        for widen, block in zip(self.widen, self.up, strict=True):
+            x = block(torch.cat((widen(x), skips.pop()), 1))
+        return self.head(x)
+
+
+class Signal(nn.Module):
+    """Dilated, gated convolutions along one axis."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.head = nn.Conv1d(3, 45, 7, padding=3), nn.Linear(45, 10)
+        self.gates = nn.ModuleList(nn.Conv1d(45, 90, 5, padding=2 * d, dilation=d) for d in (1, 3, 9, 27))
+        self.mixes = nn.ModuleList(nn.Conv1d(45, 45, 1) for _ in self.gates)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(x)
+        for gate, mix in zip(self.gates, self.mixes, strict=True):
+            value, opening = gate(x).chunk(2, 1)
+            x = x + mix(value.tanh() * opening.sigmoid())
+        return self.head(x.mean(2))
+
+
 def tokens(count: int, length: int, vocab: int) -> Batch:
     ids = (torch.rand(count, length + 1) ** 3 * vocab).long()  # skewed, so there is something to learn
     return ids[:, :-1].contiguous(), ids[:, 1:].contiguous()
@@ -135,6 +191,11 @@ def labelled(count: int, *shape: int) -> Batch:
 def field(count: int) -> Batch:
     x = torch.rand(count, 4) * 2 - 1
     return x, torch.stack((torch.sin(3 * x).prod(1), torch.cos(2 * x).sum(1)), 1)
+
+
+def noisy_images(count: int) -> Batch:
+    clean = torch.rand(count, 3, 76, 92)
+    return clean + 0.3 * torch.randn_like(clean), clean
 
 
 @dataclass(frozen=True)
@@ -158,4 +219,7 @@ WORKLOADS = {
     "gpt": Workload(lambda: Gpt(256, 256, 384, 6, 6), lambda n: tokens(n, 256, 256), 8, 10),
     "llama": Workload(lambda: Llama(4096, 512, 256, 4, 704, 4), lambda n: tokens(n, 512, 4096), 4, 10),
     "resnet": Workload(resnet20, lambda n: labelled(n, 3, 32, 32), 64, 40),
+    "vit": Workload(Vit, lambda n: labelled(n, 3, 35, 55), 19, 40),
+    "unet": Workload(Unet, noisy_images, 7, 60, "mse"),
+    "signal": Workload(Signal, lambda n: labelled(n, 3, 1001), 11, 60),
 }

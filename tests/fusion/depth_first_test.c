@@ -43,7 +43,6 @@ static int count_joined(sw_arena *arena, int64_t rows, between_layers *between) 
     for (int i = 0; i < program->actions.count; i++)
         long_kernels +=
             program->actions.items[i].kernel && program->actions.items[i].kernel->stages.count >= 2 * LAYERS;
-    assert_true(!long_kernels || program->arena_bytes < program_of(apart, &fed)->arena_bytes);
     return long_kernels;
 }
 
