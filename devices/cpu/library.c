@@ -37,7 +37,9 @@ static sw_status plan(const sw_library_op *base, sw_library_op **op) {
         return sw_plan_matmul(base, op);
     if (call->code == SW_OP_POOL || call->code == SW_OP_POOL_GRAD)
         return sw_plan_pooling(base, op);
-    return sw_plan_winograd(base, op) || sw_plan_depthwise(base, op) ? SW_OK : sw_plan_convolution(base, op);
+    return sw_plan_winograd(base, op) || sw_plan_unfolded(base, op) || sw_plan_depthwise(base, op)
+               ? SW_OK
+               : sw_plan_convolution(base, op);
 }
 
 sw_status sw_library_routine(const sw_target *target, const sw_library_call *call, sw_cpu_routine **routine) {

@@ -17,6 +17,7 @@ SW_NODISCARD sw_status sw_plan_convolution(const sw_library_op *base, sw_library
 SW_NODISCARD sw_status sw_plan_pooling(const sw_library_op *base, sw_library_op **op);
 // False, and no op, for a convolution that is better left to sw_plan_convolution.
 bool sw_plan_winograd(const sw_library_op *base, sw_library_op **op);
+bool sw_plan_unfolded(const sw_library_op *base, sw_library_op **op);
 bool sw_plan_depthwise(const sw_library_op *base, sw_library_op **op);
 
 static inline void *sw_address_in(const sw_cpu_frame *frame, const sw_strided *tensor, int64_t element) {

@@ -346,6 +346,20 @@ static void convolutions_of_many_chunks(void **state) {
     check_convolution(s, 1, 33, 40);
 }
 
+// A CPU with more threads than samples unfolds the windows, once they are many.
+static void convolutions_of_one_long_sample(void **state) {
+    (void)state;
+    for (int i = 0; i < 24; i++) {
+        sliding s = random_sliding(true);
+        s.x.dims[0] = s.y.dims[0] = s.y.dims[1] = 1;
+        int last = s.x.rank - 1;
+        int64_t windows = sw_ceil_div(200 * s.y.dims[last], sw_shape_size(&s.y));
+        s.y.dims[last] += windows;
+        s.x.dims[last] += windows * s.attrs.strides.dims[last - 2];
+        check_convolution_by(check_in_f32, s, 1, ONE_OF(1, 5, 18), ONE_OF(1, 7, 67));
+    }
+}
+
 // Those that a CPU computes in Winograd's way: odd sides and channels, any padding, and weights past the
 // cache.
 static void dense_three_by_three_convolutions(void **state) {
@@ -401,6 +415,7 @@ int run_library_suite(const char *name, library_subject tested) {
         cmocka_unit_test(random_convolutions),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(convolutions_of_many_chunks),
+        cmocka_unit_test(convolutions_of_one_long_sample),
         cmocka_unit_test(dense_three_by_three_convolutions),
         cmocka_unit_test(random_poolings),
         arena_test(other_types_are_refused),
