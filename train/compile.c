@@ -134,6 +134,22 @@ sw_status sw_fuse_bound(const sw_bound_graph *bound, const sw_compile_options *o
     return SW_OK;
 }
 
+// A joined kernel holds all its layers' tensors at once. Speed is not bought with memory that a plan counts
+// on.
+static sw_status try_depth_first(sw_arena *arena, const sw_graph *fused, const sw_compile_options *options,
+                                 const sw_bindings *bindings, sw_program **program) {
+    sw_graph *graph = NULL;
+    SW_TRY(sw_finish_fusion(fused, &options->target, &options->fusion, &graph));
+    if (graph == fused)
+        return SW_OK;
+    sw_program *joined = NULL;
+    SW_TRY(sw_program_build(arena, graph, bindings, &joined));
+    if (joined->activation_bytes <= (*program)->activation_bytes &&
+        joined->stash_bytes <= (*program)->stash_bytes)
+        *program = joined;
+    return SW_OK;
+}
+
 sw_status sw_compile_fused(sw_arena *arena, const sw_bound_graph *bound, const sw_graph *fused,
                            const sw_compile_options *options, sw_compiled *compiled) {
     *compiled = (sw_compiled){0};
@@ -142,12 +158,11 @@ sw_status sw_compile_fused(sw_arena *arena, const sw_bound_graph *bound, const s
     sw_graph *graph = NULL;
     SW_TRY(sw_recompute(arena, fused, &options->target, &cost, &options->recompute, &graph,
                         &compiled->recompute));
-    sw_fusion_options fusion = priced_fusion(options, &rates);
-    if (graph == fused && !compiled->recompute.budget_bytes) // joining may move the peak past a cap
-        SW_TRY(sw_finish_fusion(fused, &options->target, &fusion, &graph));
     sw_bindings bindings = bindings_of(bound);
     sw_program *program = NULL;
     SW_TRY(sw_program_build(arena, graph, &bindings, &program));
+    if (graph == fused)
+        SW_TRY(try_depth_first(arena, fused, options, &bindings, &program));
     compiled->program = bound->idle ? sw_program_idle(arena, program, &bindings) : program;
     return SW_OK;
 }

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import CASES, attempt, swingle, train
+from harness import CASES, GPT, attempt, swingle, train
 
 PARITY_CASES = ["mlp", "surrogate", "gpt", "gpt_script", "llama", "resnet", "resnet_eval"]
 MLP = CASES / "mlp" / "job.yaml"
@@ -116,3 +116,27 @@ def test_settings_that_cannot_act_are_noted(tmp_path: Path) -> None:
 def test_bad_settings_write_nothing(tmp_path: Path, override: str, message: str) -> None:
     attempt(MLP, tmp_path / "run", DUMP, override).result.assert_failed(2, message)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        (),
+        ("parallel.micro_batches=2",),
+        ("parallel.stages=2", "parallel.strategy=pipeline", "parallel.micro_batches=2"),
+    ],
+)
+def test_narrow_layers_over_many_rows_run_depth_first(tmp_path: Path, plan: tuple[str, ...]) -> None:
+    job = (
+        "model.builtin={name: mlp, widths: [5, 64, 64, 64, 64, 64, 3], activation: tanh}",
+        "data.samples=20000",
+        "optimizer={name: sgd, lr: 0.1}",
+        "train={steps: 3, batch: 8501}",
+        *plan,
+    )
+    ranks = 2 if "parallel.stages=2" in plan else None
+    apart = train(GPT, tmp_path / "apart", *job, "fusion.disable_pass=[6.2]", ranks=ranks)
+    joined = train(GPT, tmp_path / "joined", *job, ranks=ranks)
+    joined.assert_gives(apart.losses, apart.weights)
+    assert joined.json("summary.json")["kernels"] < apart.json("summary.json")["kernels"]
+    assert max(joined.of_ranks("activation_bytes")) <= max(apart.of_ranks("activation_bytes"))

@@ -277,7 +277,10 @@ def test_plan_tells_what_training_does(tmp_path: Path) -> None:
     for result in beside_card, harness.swingle(*for_target):
         result.assert_done()
         planned = json.loads(result.stdout)
-        assert planned["ranks"] == [summary["ranks"][0] | {"peak_bytes": None, "gpu": "sm_90"}]
+        measured = dict.fromkeys(("peak_bytes", "busy_ms", "pipeline_ms", "sum_ms"))
+        assert [measured | planned["ranks"][0]] == [
+            rank | measured | {"gpu": "sm_90"} for rank in summary["ranks"]
+        ]
         assert all(planned[key] == summary[key] for key in ("kernels", "predicted_step_ms"))
     assert "cuda (Stand-in sm_90)" in swingle("plan", GPT, *job)[0].stdout
 
