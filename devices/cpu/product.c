@@ -120,12 +120,31 @@ static void place_a(const workspace *w, sw_block a, sw_tile_row *row) {
     }
 }
 
-// For a b that fits the panels.
-static void multiply_block(const workspace *w, const sw_product *p) {
+static sw_lookahead lookahead_of(sw_block x, int64_t rows, int64_t columns) {
+    int64_t size = (int64_t)sw_dtype_size(x.dtype);
+    return x.column_stride == 1 ? (sw_lookahead){x.start, rows, columns * size, x.row_stride * size}
+                                : (sw_lookahead){x.start, columns, rows * size, x.column_stride * size};
+}
+
+// The strip from row `top` on, if it will be packed.
+static sw_lookahead strip_ahead(const workspace *w, const sw_product *p, int64_t top) {
+    return !p || reads_a_in_place(w, p->a, p->k, p->n)
+               ? (sw_lookahead){0}
+               : lookahead_of(sw_block_at(p->a, top, 0), sw_min(STRIP_ROWS, p->m - top), p->k);
+}
+
+// For a b that fits the panels. `next` is NULL, or the block that follows.
+static void multiply_block(const workspace *w, const sw_product *p, const sw_product *next) {
+    sw_lookahead ahead[SW_LOOKAHEADS] = {0};
     sw_tile_row row = {.columns = p->n, .depth = p->k, .c_pitch = p->c.row_stride, .adds = p->adds};
     place_b(w, p, &row);
     for (int64_t top = 0; top < p->m; top += STRIP_ROWS) {
-        row.rows = sw_min(STRIP_ROWS, p->m - top);
+        int64_t left = p->m - top;
+        ahead[SW_NEXT_A] = left > STRIP_ROWS ? strip_ahead(w, p, top + STRIP_ROWS) : strip_ahead(w, next, 0);
+        if (next && !reads_b_in_place(w, next) && left <= 2 * STRIP_ROWS && !ahead[SW_NEXT_B].start)
+            ahead[SW_NEXT_B] = lookahead_of(next->b, next->k, next->n);
+        row.ahead = ahead[SW_NEXT_A].rows || ahead[SW_NEXT_B].rows ? ahead : NULL;
+        row.rows = sw_min(STRIP_ROWS, left);
         row.c = sw_block_at(p->c, top, 0).start;
         place_a(w, sw_block_at(p->a, top, 0), &row);
         w->tile->multiply(&row);
@@ -143,17 +162,21 @@ static int64_t most_depth(const workspace *w, const sw_product *p) {
 static void multiply_blocks(const workspace *w, const sw_product *p) {
     int64_t width = w->tile->width;
     if (p->k <= DEPTH && (p->n + width) * (p->k + LINE) <= w->cache_size / 2) {
-        multiply_block(w, p);
+        multiply_block(w, p, NULL);
         return;
     }
     int64_t depth = even_length(p->k, most_depth(w, p), LINE);
     int64_t columns = even_length(p->n, w->cache_size / 2 / panel_stride(depth, width) * width, width);
+    sw_product block = {0};
     for (int64_t j = 0; j < p->n; j += columns)
         for (int64_t k = 0; k < p->k; k += depth) {
-            sw_product block = product_from(p, 0, j, k);
-            block.n = sw_min(columns, block.n), block.k = sw_min(depth, block.k);
-            multiply_block(w, &block);
+            sw_product next = product_from(p, 0, j, k);
+            next.n = sw_min(columns, next.n), next.k = sw_min(depth, next.k);
+            if (block.m)
+                multiply_block(w, &block, &next);
+            block = next;
         }
+    multiply_block(w, &block, NULL);
 }
 
 // With AVX-512, oneDNN keeps the f32 products that are large enough for it to pack both operands.

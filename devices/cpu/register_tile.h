@@ -5,6 +5,15 @@
 
 enum { SW_TILE_ROWS = 6, SW_LINE_FLOATS = 16 };
 
+// An operand's block that is to be packed next. Each tile starts to fetch one of its stored rows, so that
+// memory works while the sums do.
+typedef struct {
+    const char *start;
+    int64_t rows, row_bytes, pitch_bytes;
+} sw_lookahead;
+
+enum { SW_NEXT_A, SW_NEXT_B, SW_LOOKAHEADS };
+
 // c[rows, columns] = a[rows, depth] b[depth, columns]. No extent is 0. a is a run of strips, each as high as
 // a tile. b is a run of panels, each as wide as one, and is read in whole vectors even past `columns`.
 typedef struct {
@@ -13,7 +22,16 @@ typedef struct {
     float *c;
     int64_t a_row_stride, a_depth_stride, a_strip_stride, b_pitch, b_panel_stride, c_pitch; // in floats
     bool adds;
+    sw_lookahead *ahead; // NULL, or SW_LOOKAHEADS of them, which the tiles use up
 } sw_tile_row;
+
+static inline __attribute__((always_inline)) void sw_fetch_row(sw_lookahead *x) {
+    if (x->rows == 0)
+        return;
+    for (int64_t offset = 0; offset < x->row_bytes; offset += SW_LINE_FLOATS * (int64_t)sizeof(float))
+        __builtin_prefetch(x->start + offset, 0, 2);
+    x->start += x->pitch_bytes, x->rows--;
+}
 
 typedef struct {
     int lanes, width; // floats in a vector, and in a row of a tile

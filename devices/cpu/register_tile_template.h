@@ -71,6 +71,8 @@ SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
         if (t->a_depth_stride == 1 && ahead < t->depth)
             UNROLLED_FOR (i, rows)
                 __builtin_prefetch(t->a + (rows + i) * t->a_row_stride + ahead, 0, 2);
+        for (int i = 0; t->ahead && i < SW_LOOKAHEADS; i++)
+            sw_fetch_row(&t->ahead[i]);
         multiply_tile(t, rows, VECTORS, b, t->c + column, t->c_pitch, t->adds);
     }
     if (column < t->columns)
