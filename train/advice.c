@@ -56,9 +56,30 @@ static void check_fusion_flags(sw_arena *arena, sw_purpose purpose, sw_setup *se
             "fusion.dump_as_text writes rank 0's graphs, and that rank is idle; set parallel.strategy=data");
 }
 
+// A file that was saved already scaled is as likely as a forgotten key, so this is no error.
+static void check_scaled_alike(sw_arena *arena, sw_setup *setup, const sw_job_source *trained,
+                               const sw_job_source *evaluated) {
+    if (trained && evaluated->file && trained->scale != trained->divide &&
+        evaluated->scale == evaluated->divide)
+        sw_add_notice(arena, setup,
+                      sw_arena_format(arena,
+                                      "%s is read as it is, though the training data is multiplied by %g; "
+                                      "repeat its scale or divide there unless the file is scaled already",
+                                      evaluated->where, trained->scale / trained->divide));
+}
+
+static void check_evaluation(sw_arena *arena, sw_setup *setup) {
+    const sw_job_data *data = &setup->task.job->data;
+    for (int i = 0; i < data->eval.inputs.count; i++)
+        check_scaled_alike(arena, setup, sw_job_find_source(&data->inputs, data->eval.inputs.items[i].name),
+                           &data->eval.inputs.items[i]);
+    check_scaled_alike(arena, setup, &data->target, &data->eval.target);
+}
+
 void sw_advise(sw_arena *arena, sw_purpose purpose, sw_setup *setup) {
     if (setup->task.notice)
         sw_add_notice(arena, setup, setup->task.notice);
+    check_evaluation(arena, setup);
     explain_idle_ranks(arena, setup);
     check_precision(arena, setup);
     check_fusion_flags(arena, purpose, setup);

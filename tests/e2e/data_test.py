@@ -100,3 +100,11 @@ def test_loading_ahead_changes_no_result(tmp_path: Path, ranks: int | None) -> N
     )
     assert_same(half, single)
     assert half.metrics[-1]["eval_loss"] == single.metrics[-1]["eval_loss"]
+
+
+def test_evaluation_data_that_is_not_scaled_alike_gets_a_note(tmp_path: Path) -> None:
+    job, x = tiny.Job().save(tmp_path), f"file: {tmp_path}/x.npy"
+    for key, notes in (("", 1), (", scale: 0.25", 0)):
+        held_out = f"data.eval={{inputs: {{x: {{{x}{key}}}}}, target: {tmp_path}/target.npy}}"
+        run = train(job, tmp_path / "run", f"data.inputs.x={{{x}, divide: 4}}", held_out)
+        assert sum("multiplied by 0.25" in note for note in run.result.notes) == notes
