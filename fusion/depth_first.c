@@ -56,9 +56,11 @@ typedef struct {
 static layer layer_of(const sw_node *product) {
     const int64_t *dims = product->type.shape.dims, sum = product->inputs[0]->type.shape.dims[1];
     int64_t rows = sw_max(dims[0], sum), other = sw_min(dims[0], sum);
-    layer found = {rows, other * dims[1], sw_max(other, dims[1]), sum > dims[0] ? SW_SHAPE(0, 0, 1) : SW_SHAPE(1, 0)};
-    bool is_narrow = product->type.shape.rank == 2 && rows >= FEWEST_ROWS && found.weights <= LARGEST_WEIGHT &&
-                     rows * found.widest >= LEAST_ACTIVATIONS && (sum <= dims[0] || product->type.dtype == SW_F32);
+    layer found = {rows, other * dims[1], sw_max(other, dims[1]),
+                   sum > dims[0] ? SW_SHAPE(0, 0, 1) : SW_SHAPE(1, 0)};
+    bool is_narrow = product->type.shape.rank == 2 && rows >= FEWEST_ROWS &&
+                     found.weights <= LARGEST_WEIGHT && rows * found.widest >= LEAST_ACTIVATIONS &&
+                     (sum <= dims[0] || product->type.dtype == SW_F32);
     return is_narrow ? found : (layer){0};
 }
 
@@ -74,12 +76,13 @@ static bool reads_waiting_kernel(const chainer *c, const sw_nodes *members) {
 }
 
 // For one nest, a narrow product, or one with its tail. Returns the number of stages, or 0 for anything else.
+// An update stays apart: it could not overwrite a weight that another stage reads, and would need a copy.
 static int find_tiling(const chainer *c, const sw_nodes *members, int64_t rows, sw_shape *tiling) {
     const sw_node *product = product_in(members), *first = members->items[0];
     int stages = 1;
     for (int m = 0; m < members->count; m++) {
         stages = (int)sw_max(stages, members->items[m]->stage);
-        if (sw_runs_alone(c->context, members->items[m]))
+        if (sw_runs_alone(c->context, members->items[m]) || members->items[m]->origin.role == SW_UPDATE)
             return 0;
     }
     if (!product) {
@@ -88,8 +91,9 @@ static int find_tiling(const chainer *c, const sw_nodes *members, int64_t rows, 
     }
     layer l = layer_of(product);
     *tiling = l.tiling;
-    return l.rows == rows && (!product->stage || (stages == 2 && sw_shape_equal(&product->tiling, tiling))) ? stages
-                                                                                                          : 0;
+    return l.rows == rows && (!product->stage || (stages == 2 && sw_shape_equal(&product->tiling, tiling)))
+               ? stages
+               : 0;
 }
 
 static void restore(const chainer *c, int kernel) {
@@ -107,7 +111,8 @@ static bool extend(const chainer *c, chain *run, int kernel) {
     sw_shape tiling;
     int stages = find_tiling(c, members, run->rows, &tiling);
     int64_t weights = run->weights + (product && stages ? layer_of(product).weights : 0);
-    if (!stages || run->stages + stages > MOST_STAGES || weights > MOST_WEIGHTS || reads_waiting_kernel(c, members) ||
+    if (!stages || run->stages + stages > MOST_STAGES || weights > MOST_WEIGHTS ||
+        reads_waiting_kernel(c, members) ||
         (run->stages && sw_phase_of(members->items[0]) != sw_phase_of(run->members.items[0])))
         return false;
     sw_nodes joined = run->members; // which keeps its own count
@@ -132,7 +137,8 @@ static bool extend(const chainer *c, chain *run, int kernel) {
 
 static bool can_wait(const sw_nodes *members) {
     for (int m = 0; m < members->count; m++)
-        if (!sw_is_fusible(members->items[m]) || sw_shape_size(sw_domain_of(members->items[m])) > MOST_WEIGHTS)
+        if (!sw_is_fusible(members->items[m]) ||
+            sw_shape_size(sw_domain_of(members->items[m])) > MOST_WEIGHTS)
             return false;
     return true;
 }
@@ -186,7 +192,8 @@ sw_status sw_pass_depth_first(const sw_pass_context *context, sw_graph **graph) 
         sw_rewrite_copy(&copy, (*graph)->nodes.items[id]);
     SW_TRY(sw_rewrite_end(&copy, graph));
     const sw_nodes *nodes = &(*graph)->nodes;
-    chainer c = {context, sw_find_stored(*graph, context->scratch), .before = SW_NEW(context->scratch, marks, nodes->count)};
+    chainer c = {context, sw_find_stored(*graph, context->scratch),
+                 .before = SW_NEW(context->scratch, marks, nodes->count)};
     c.members = sw_kernel_members(*graph, context->scratch, &c.kernel_count);
     c.waits = SW_NEW(context->scratch, bool, c.kernel_count + 1);
     c.numbers = SW_NEW(context->scratch, int, c.kernel_count + 1);

@@ -3,9 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+import yaml
 from checkpoints import RESUME
 from harness import GPT, Run, attempt, train
+from onnx import helper
+from tiny import save_model
+
+Shapes = dict[str, tuple[int, int]]
 
 MLP = (
     "model.builtin={name: mlp, widths: [300, 601, 257, 5]}",
@@ -43,6 +49,35 @@ def test_it_waits_where_the_gradient_is_not_final(tmp_path: Path, setting: str) 
     run = train(GPT, tmp_path / "run", *MLP, setting)
     separate = train(GPT, tmp_path / "separate", *MLP, setting, SEPARATE)
     run.assert_gives(separate.losses, separate.weights)
+
+
+def train_model(folder: Path, nodes: list[onnx.NodeProto], shapes: Shapes, *settings: str) -> Run:
+    """From x to y, which are as wide as the first weight."""
+    folder.mkdir()
+    random, width = np.random.default_rng(0), next(iter(shapes.values()))[0]
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", width]) for name in "xy")
+    weights = {name: random.normal(0, width**-0.5, s).astype(np.float32) for name, s in shapes.items()}
+    save_model(folder / "model.onnx", nodes, [x], [y], weights)
+    np.save(folder / "x.npy", random.normal(size=(8, width)).astype(np.float32))
+    job = {
+        "model": {"file": "model.onnx"},
+        "data": {"inputs": {"x": "x.npy"}, "target": "x.npy"},
+        "loss": {"name": "mse"},
+        "optimizer": {"name": "sgd", "lr": 0.1},
+        "train": {"steps": 2, "batch": 8},
+    }
+    (folder / "job.yaml").write_text(yaml.safe_dump(job))
+    return train(folder / "job.yaml", folder / "run", *settings)
+
+
+def test_a_run_of_narrow_layers_costs_it_no_copy_of_a_weight(tmp_path: Path) -> None:
+    nodes = [helper.make_node("MatMul", [x, w], [y]) for x, w, y in ("xag", "gbh", "hcy")]
+    shapes = dict.fromkeys("abc", (1024, 1024))
+    joined = train_model(tmp_path / "joined", nodes, shapes)
+    apart = train_model(
+        tmp_path / "apart", nodes, shapes, "fusion.flags=--disable_pass=postprocess.depth_first"
+    )
+    assert saved_bytes(joined, apart) >= 0
 
 
 def test_its_checkpoints_resume_on_other_ranks_and_back(tmp_path: Path) -> None:
