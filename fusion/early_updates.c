@@ -19,16 +19,20 @@ static sw_nodes roots_read_by(sw_arena *scratch, const sw_nodes *members) {
     return roots;
 }
 
-// By kernel. One that is no update is its own.
+// By kernel. One that stays in its place is its own: one that is no update, and one that such a kernel reads,
+// as when an update is the tail of a product that other gradients need.
 static const int *find_anchors(sw_arena *scratch, const sw_graph *graph, const sw_nodes *members, int count) {
     int *anchors = SW_NEW(scratch, int, count + 1), *last_reader = SW_NEW(scratch, int, graph->nodes.count);
-    for (int kernel = 1; kernel <= count; kernel++) {
-        if (updates(&members[kernel]))
+    for (int kernel = count; kernel > 0; kernel--) {
+        if (!anchors[kernel] && updates(&members[kernel]))
             continue;
         anchors[kernel] = kernel;
         sw_nodes roots = roots_read_by(scratch, &members[kernel]);
-        for (int i = 0; i < roots.count; i++)
-            last_reader[roots.items[i]->id] = kernel;
+        for (int i = 0; i < roots.count; i++) {
+            const sw_node *root = roots.items[i];
+            last_reader[root->id] = (int)sw_max(last_reader[root->id], kernel);
+            anchors[root->kernel] = root->kernel;
+        }
     }
     for (int kernel = 1; kernel <= count; kernel++) {
         sw_nodes roots = anchors[kernel] ? (sw_nodes){0} : roots_read_by(scratch, &members[kernel]);
@@ -50,7 +54,7 @@ void sw_put_updates_early(sw_graph *fused) {
     sw_ints *followers = SW_NEW(scratch, sw_ints, count + 1);
     for (int late = 0; late < 2; late++)
         for (int kernel = 1; kernel <= count; kernel++)
-            if (updates(&members[kernel]) == late)
+            if ((anchors[kernel] != kernel) == late)
                 SW_PUSH(scratch, &followers[anchors[kernel]], kernel);
     for (int anchor = 0; anchor <= count; anchor++) {
         for (int i = 0; i < followers[anchor].count; i++) {

@@ -80,6 +80,21 @@ def test_a_run_of_narrow_layers_costs_it_no_copy_of_a_weight(tmp_path: Path) -> 
     assert saved_bytes(joined, apart) >= 0
 
 
+def test_a_gradient_that_others_need_does_not_wait_for_its_weights_last_reader(tmp_path: Path) -> None:
+    """y = x @ first @ w.detach() @ (w + a @ b)"""
+    nodes = [
+        helper.make_node("MatMul", ["x", "first"], ["g"]),
+        helper.make_node("Identity", ["w"], ["fixed"], "node_detach"),
+        helper.make_node("MatMul", ["g", "fixed"], ["h"]),
+        helper.make_node("MatMul", ["a", "b"], ["change"]),
+        helper.make_node("Add", ["w", "change"], ["changed"]),
+        helper.make_node("MatMul", ["h", "changed"], ["y"]),
+    ]
+    shapes = {"first": (256, 256), "w": (256, 256), "a": (256, 4), "b": (4, 256)}
+    separate = train_model(tmp_path / "separate", nodes, shapes, SEPARATE)
+    train_model(tmp_path / "early", nodes, shapes).assert_gives(separate.losses, separate.weights)
+
+
 def test_its_checkpoints_resume_on_other_ranks_and_back(tmp_path: Path) -> None:
     train(GPT, tmp_path / "run", *MLP, "train.steps=2")
     train(GPT, tmp_path / "run", *MLP, "train.steps=3", RESUME, ranks=2)
