@@ -92,7 +92,7 @@ static bool counts_by_one(const sw_tensor *x) {
     double first = sw_tensor_real(x, 0);
     while (i < size && sw_tensor_real(x, i) == first + (double)i)
         i++;
-    return i == size && first == floor(first);
+    return size > 1 && i == size && first == floor(first);
 }
 
 static value constant_of(const search *s, const sw_node *node, const coordinates *at) {

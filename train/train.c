@@ -231,7 +231,8 @@ static sw_status not_finite_error(int64_t step, const char *what) {
                              ? "look for NaN, infinite or very large values in the data and the weights"
                              : "lower optimizer.lr, set optimizer.clip_norm or optimizer.warmup_steps, or "
                                "look for NaN or infinite values in the data";
-    return sw_error(SW_FAILED, "step %" PRId64 ": %s is not finite, so the run stopped before the update; %s",
+    return sw_error(SW_FAILED,
+                    "step %" PRId64 ": %s is not finite, so the run stopped and saved nothing of it; %s",
                     step, what, remedy);
 }
 
