@@ -69,8 +69,13 @@ sw_pass_info sw_pass_info_of(sw_pass_code code) {
     int id = 0;
     for (int earlier = 0; earlier <= (int)code; earlier++)
         id += passes[earlier].stage == own;
-    return (sw_pass_info){
-        (int)own, id, stage_names[own], passes[code].name, passes[code].level, passes[code].where == ON_GPUS, passes[code].where == ON_CPUS};
+    return (sw_pass_info){(int)own,
+                          id,
+                          stage_names[own],
+                          passes[code].name,
+                          passes[code].level,
+                          passes[code].where == ON_GPUS,
+                          passes[code].where == ON_CPUS};
 }
 
 sw_pass *sw_pass_function(sw_pass_code code) {

@@ -116,9 +116,10 @@ sw_work sw_kernel_work(const sw_kernel *kernel, const sw_target *target) {
         else
             add_nest(&t, stage->nest);
     }
-    if (kernel->stages.count && kernel->stages.items[0].key_loop) {
-        t.work.product_flops *= share_of_scores(kernel->stages.items[0].call);
-        t.work.element_ops *= share_of_scores(kernel->stages.items[0].call);
+    const sw_stage *first = kernel->stages.items;
+    if (kernel->stages.count && first->call && first->key_loop) {
+        t.work.product_flops *= share_of_scores(first->call);
+        t.work.element_ops *= share_of_scores(first->call);
     }
     for (int i = 0; i < kernel->buffers.count; i++) {
         const sw_kernel_buffer *buffer = &kernel->buffers.items[i];

@@ -173,9 +173,10 @@ sw_job_notices sw_job_fusion_notices(sw_arena *arena, const sw_job *job, const s
         sw_pass_verdict verdict = sw_pass_verdict_of(code, target, options);
         bool on_cpu = verdict == SW_PASS_NEEDS_GPU;
         if (options->enable_pass & SW_PASS_BIT(code) && (on_cpu || verdict == SW_PASS_NEEDS_CPU))
-            SW_PUSH(arena, &notices,
-                    sw_arena_format(arena, "fusion.enable_pass has %s, which is for %ss and does not run on a %s",
-                                    sw_pass_name(arena, code), on_cpu ? "GPU" : "CPU", on_cpu ? "CPU" : "GPU"));
+            SW_PUSH(
+                arena, &notices,
+                sw_arena_format(arena, "fusion.enable_pass has %s, which is for %ss and does not run on a %s",
+                                sw_pass_name(arena, code), on_cpu ? "GPU" : "CPU", on_cpu ? "CPU" : "GPU"));
     }
     note_overruled_lists(arena, &notices, &options->expand_ops, "expand");
     note_overruled_lists(arena, &notices, &options->cluster_ops, "cluster");

@@ -110,10 +110,6 @@ static const sw_tree *default_of(sw_arena *arena, const char *path) {
     return value;
 }
 
-static bool is_of_kind(const sw_tree *node, sw_tree_kind kind) {
-    return node && node->kind == kind;
-}
-
 static void compare(differences *d, const char *path, const sw_tree *now, const sw_tree *saved);
 
 static void compare_entry(differences *d, const char *path, const char *key, const sw_tree *now,
@@ -137,7 +133,7 @@ static void compare(differences *d, const char *path, const sw_tree *now, const 
     saved = saved ? saved : default_of(d->arena, path);
     if ((!now || now->kind == SW_TREE_MAP) && (!saved || saved->kind == SW_TREE_MAP)) {
         compare_maps(d, path, now, saved);
-    } else if (is_of_kind(now, SW_TREE_LIST) && is_of_kind(saved, SW_TREE_LIST) &&
+    } else if (now && saved && now->kind == SW_TREE_LIST && saved->kind == SW_TREE_LIST &&
                now->children.count == saved->children.count) {
         for (int i = 0; i < now->children.count; i++)
             compare(d, sw_arena_format(d->arena, "%s[%d]", path, i), now->children.items[i],

@@ -149,7 +149,7 @@ _Static_assert(SW_COUNT(sw_job_source_keys) == SW_COUNT(entries) + 1, "a name fo
 static sw_status read_entry(const sw_job_slot *outer, const sw_tree *node) {
     const char *path = outer->key->path;
     source_use use =
-        strcmp(strrchr(path, '.'), ".tokens") || strstr(path, ".inputs.") ? OF_SAMPLES : OF_TOKENS;
+        strcmp(strrchr(path, '.'), ".tokens") != 0 || strstr(path, ".inputs.") ? OF_SAMPLES : OF_TOKENS;
     for (int i = 0; i < SW_COUNT(entries); i++) {
         sw_job_key key = entries[i].key;
         if (strcmp(node->key, key.path) != 0)

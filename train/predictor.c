@@ -132,24 +132,6 @@ static sw_status compile(sw_arena *scratch, const sw_predictor *predictor, const
     return SW_OK;
 }
 
-// In place of the pass that was used longest ago.
-static sw_status add_pass(sw_predictor *predictor, const sw_tensor *inputs, bool reusable) {
-    pass **last = &predictor->passes[KEPT_PASSES - 1];
-    forget(*last);
-    sw_arena *arena = sw_arena_create(), *scratch = sw_arena_create();
-    pass *p = SW_NEW(arena, pass, 1);
-    sw_tensor *types = SW_NEW(arena, sw_tensor, predictor->model->inputs.count);
-    for (int i = 0; i < predictor->model->inputs.count; i++)
-        types[i].type = inputs[i].type;
-    *p = (pass){arena, .types = reusable ? types : NULL};
-    sw_status status = compile(scratch, predictor, reusable ? types : inputs, p);
-    sw_arena_destroy(scratch);
-    *last = status ? NULL : p;
-    if (status)
-        forget(p);
-    return explain_lack(predictor->weights->worker, status);
-}
-
 static bool serves(const sw_model *model, const pass *p, const sw_tensor *inputs) {
     if (!p || !p->types)
         return false;
@@ -182,15 +164,33 @@ static sw_status run_pass(sw_predictor *predictor, int position, const sw_tensor
     return SW_OK;
 }
 
+// It takes the place of the pass that was used longest ago.
+static sw_status run_new_pass(sw_predictor *predictor, const sw_tensor *inputs, bool reusable,
+                              const sw_tensor **outputs) {
+    pass **last = &predictor->passes[KEPT_PASSES - 1];
+    forget(*last);
+    sw_arena *arena = sw_arena_create(), *scratch = sw_arena_create();
+    pass *p = SW_NEW(arena, pass, 1);
+    sw_tensor *types = SW_NEW(arena, sw_tensor, predictor->model->inputs.count);
+    for (int i = 0; i < predictor->model->inputs.count; i++)
+        types[i].type = inputs[i].type;
+    *p = (pass){arena, .types = reusable ? types : NULL};
+    sw_status status = compile(scratch, predictor, reusable ? types : inputs, p);
+    sw_arena_destroy(scratch);
+    *last = status ? NULL : p;
+    if (!status)
+        return run_pass(predictor, KEPT_PASSES - 1, inputs, outputs);
+    forget(p);
+    return explain_lack(predictor->weights->worker, status);
+}
+
 sw_status sw_predictor_run(sw_predictor *predictor, const sw_tensor *inputs, const sw_tensor **outputs) {
     for (int i = 0; i < KEPT_PASSES; i++)
         if (serves(predictor->model, predictor->passes[i], inputs))
             return run_pass(predictor, i, inputs, outputs);
-    SW_TRY(add_pass(predictor, inputs, true));
-    return run_pass(predictor, KEPT_PASSES - 1, inputs, outputs);
+    return run_new_pass(predictor, inputs, true, outputs);
 }
 
 sw_status sw_predictor_run_once(sw_predictor *predictor, const sw_tensor *inputs, const sw_tensor **outputs) {
-    SW_TRY(add_pass(predictor, inputs, false));
-    return run_pass(predictor, KEPT_PASSES - 1, inputs, outputs);
+    return run_new_pass(predictor, inputs, false, outputs);
 }

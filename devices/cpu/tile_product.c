@@ -12,8 +12,8 @@ static bool cuts(const sw_kernel *kernel, sw_tiling tiling, const sw_shape *tile
     return tiling.axis && tile->dims[tiling.axis - 1] < kernel->tile_domain.dims[tiling.axis - 1];
 }
 
-// One that outgrows the cache is read again for each tile. That beats packing it only for the short tiles of a
-// kernel with many stages.
+// One that outgrows the cache is read again for each tile. That beats packing it only for the short tiles
+// of a kernel with many stages.
 size_t sw_kept_operand_bytes(const sw_kernel *kernel, const sw_stage *stage, const sw_target *target,
                              const sw_shape *tile) {
     size_t most_bytes = kernel->stages.count > 2 ? 4 << 20 : (size_t)target->cache_bytes / 2;

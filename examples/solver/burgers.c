@@ -86,7 +86,7 @@ static sw_samples cut_windows(field *u, double windows[CELLS][WINDOW]) {
 }
 
 static double leap_and_learn(sw_session *surrogate, field *u) {
-    double windows[CELLS][WINDOW], changes[CELLS], loss = 0;
+    double windows[CELLS][WINDOW] = {0}, changes[CELLS], loss = 0;
     sw_samples input = cut_windows(u, windows);
     leap_by_solver(u);
     for (int i = 0; i < u->count; i++)

@@ -48,11 +48,11 @@ typedef struct {
 // The first `carried` of the node's outputs are not kept from each turn. The body has `own` more before them.
 static sw_status begin_loop(sw_onnx_call *call, int inputs, int own, int carried, loop *l) {
     int outputs = own + call->node->output_count;
+    *l = (loop){call, NULL, new_values(call, inputs), new_values(call, outputs)};
     if (carried < 0 || carried > call->node->output_count)
         return sw_error(SW_INVALID, "carries %d values, expected 0 to its %d outputs", carried,
                         call->node->output_count);
-    *l = (loop){call, NULL, new_values(call, inputs), new_values(call, outputs),
-                .kept_count = outputs - own - carried};
+    l->kept_count = call->node->output_count - carried;
     l->kept = SW_NEW(call->graph->arena, sw_nodes, l->kept_count);
     return find_body(call, "body", inputs, outputs, &l->body);
 }
@@ -84,7 +84,7 @@ static sw_status stack_kept(const loop *l, int64_t turns) {
     for (int i = 0; i < l->kept_count; i++) {
         const sw_nodes *kept = &l->kept[i];
         int64_t given = 0, is_backward = 0;
-        int axis;
+        int axis = 0;
         SW_TRY(entry(call, "scan_output_axes", l->kept_count, i, &given));
         SW_TRY(entry(call, "scan_output_directions", l->kept_count, i, &is_backward));
         sw_node **parts = SW_NEW(call->graph->arena, sw_node *, kept->count);

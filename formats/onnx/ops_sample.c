@@ -117,7 +117,8 @@ static sw_status lower_grid_sample(sw_onnx_call *call) {
     int64_t samples = sw_onnx_extent(&grid, 1, grid.rank - 1);
     taps all =
         find_taps(&s, sw_reshape(graph, call->in[1], SW_SHAPE(batch, samples, extents.rank)), &extents);
-    SW_TRY(sw_graph_take_error(graph));
+    if (!all.indices || !all.weights)
+        return sw_graph_take_error(graph);
     // With the channels last, a tap reads neighbours in memory.
     int64_t count = all.indices->type.shape.dims[2];
     sw_node *x = sw_reshape(graph, call->in[0], SW_SHAPE(batch, channels, sw_shape_size(&extents)));

@@ -52,8 +52,7 @@ static const char *outcome(sw_arena *arena, const char *text, const char *column
 static void files_as_people_save_them_give_the_clean_values(void **state) {
     const char *const files[] = {
         "a,b,note\n1234.5,-2,x\n0.25,3,y\n",
-        "\xEF\xBB\xBF"
-        "a,b\r\n1234.5,-2\r\n0.25,3",
+        "\uFEFFa,b\r\n1234.5,-2\r\n0.25,3",
         "a,b\r1234.5,-2\r0.25,3\r",
         "b;a\n-2;1234,5\n3;0,25\n",
         "sep=;\na;b;note, long\n1.234,5;-2;x, y\n,25;+3;\n",
