@@ -193,15 +193,13 @@ static bool measure(unfolded *u, const sw_strided *tensors, bool backward) {
     return true;
 }
 
-// oneDNN runs a sample on one thread. Below AVX-512 it also has no kernel for wide padding, and its weight
-// gradients and strided windows are the slower once a window is long enough to repay its copy.
+// oneDNN runs a sample on one thread. It is also the slower with wide padding, and at weight gradients and
+// strided windows once a window is long enough to repay its copy.
 static bool beats_library(const unfolded *u) {
     enum { WIDEST_PADDING = 3, LONG_FOR_WEIGHTS = 100, LONG_FOR_STRIDES = 512 };
     const sw_sliding_axis *row = &u->axes[ROW];
     if (2 * u->x.type.shape.dims[0] <= u->op.target.threads && u->spots >= BLOCK)
         return true;
-    if (u->op.target.isa == SW_ISA_AVX512)
-        return false;
     if (u->is_pointwise || row->before > WIDEST_PADDING)
         return true;
     return u->op.call.code == SW_OP_CONV_WEIGHT_GRAD ? u->window >= LONG_FOR_WEIGHTS
