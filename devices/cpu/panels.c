@@ -118,6 +118,11 @@ INLINED void pack_panel(float *to, int64_t width, sw_block from, sw_dtype dtype,
                         int64_t columns) {
     if (columns < width)
         memset(to, 0, (size_t)(rows * width) * sizeof(float));
+    if (from.column_stride == 1 && columns >= 4) {
+        for (int64_t row = 0; row < rows; row++)
+            copy_run(to + row * width, from.start, dtype, row * from.row_stride, columns);
+        return;
+    }
     int64_t column = 0;
     for (; from.row_stride == 1 && rows >= 4 && column + 4 <= columns; column += 4)
         pack_four_columns(to + column, width, sw_block_at(from, 0, column), dtype, rows);

@@ -22,6 +22,7 @@
 #define LANES 16
 #define VECTORS 4
 #define MULTIPLY_ADD _mm512_fmadd_ps
+#define HAS_MASKS
 #include "devices/cpu/register_tile_template.h"
 
 const sw_register_tile *sw_register_tile_for(sw_isa isa) {

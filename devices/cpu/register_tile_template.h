@@ -3,12 +3,15 @@
 //   FEATURES               for the target attribute
 //   LANES, VECTORS         floats in a vector, and vectors in a row of the tile
 //   MULTIPLY_ADD(a, b, c)  on vectors
+//   HAS_MASKS              only with AVX-512, since AVX2's masked stores are slow on some processors
 // Rows and vectors are constants wherever the loops are inlined, so that the sums stay in registers.
 #include "devices/cpu/register_tile.h"
 #include "devices/cpu/unrolled.h"
 
 #define vector NAMED(vector)
 #define unaligned NAMED(unaligned)
+#define store_part NAMED(store_part)
+#define store_tile NAMED(store_tile)
 #define multiply_tile NAMED(multiply_tile)
 #define multiply_edge NAMED(multiply_edge)
 #define multiply_rows NAMED(multiply_rows)
@@ -17,11 +20,34 @@
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef vector unaligned __attribute__((aligned(sizeof(float))));
 
-SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, const float *b, float *c,
-                               int64_t c_pitch, bool adds) {
+SPECIALISED void store_part(float *c, vector sums, int lanes, bool adds) {
+#ifdef HAS_MASKS
+    __mmask16 mask = (__mmask16)((1U << lanes) - 1);
+    _mm512_mask_storeu_ps(c, mask, adds ? (vector)_mm512_maskz_loadu_ps(mask, c) + sums : sums);
+#else
+    for (int lane = 0; lane < lanes; lane++)
+        c[lane] = adds ? c[lane] + sums[lane] : sums[lane];
+#endif
+}
+
+// Of the last vector in each row, `last_lanes` are stored.
+SPECIALISED void store_tile(vector sums[][VECTORS], int rows, int vectors, int last_lanes, float *c,
+                            int64_t pitch, bool adds) {
+    UNROLLED_FOR (i, rows) {
+        unaligned *row = (unaligned *)(c + i * pitch);
+        UNROLLED_FOR (j, vectors)
+            if (j == vectors - 1 && last_lanes < LANES)
+                store_part((float *)(row + j), sums[i][j], last_lanes, adds);
+            else
+                row[j] = adds ? row[j] + sums[i][j] : sums[i][j];
+    }
+}
+
+SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, int last_lanes, const float *b,
+                               float *c) {
     vector sums[SW_TILE_ROWS][VECTORS];
     UNROLLED_FOR (i, rows) {
-        __builtin_prefetch(c + i * c_pitch + vectors * LANES - 1, 1);
+        __builtin_prefetch(c + i * t->c_pitch + vectors * LANES - 1, 1);
         UNROLLED_FOR (j, vectors)
             sums[i][j] = (vector){0};
     }
@@ -36,31 +62,17 @@ SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, cons
         }
         a += t->a_depth_stride, b += t->b_pitch;
     } while (--left);
-    if (adds) {
-        UNROLLED_FOR (i, rows)
-            UNROLLED_FOR (j, vectors)
-                ((unaligned *)(c + i * c_pitch))[j] += sums[i][j];
-    } else {
-        UNROLLED_FOR (i, rows)
-            UNROLLED_FOR (j, vectors)
-                ((unaligned *)(c + i * c_pitch))[j] = sums[i][j];
-    }
+    if (t->adds)
+        store_tile(sums, rows, vectors, last_lanes, c, t->c_pitch, true);
+    else
+        store_tile(sums, rows, vectors, last_lanes, c, t->c_pitch, false);
 }
 
-// Fewer columns than a tile has. Masked stores are slow on some processors, so a tile that ends in part of a
-// vector goes through memory.
-SPECIALISED void multiply_edge(const sw_tile_row *t, int rows, int64_t columns, const float *b, float *c) {
-    float spare[SW_TILE_ROWS * WIDTH];
-    bool whole = columns % LANES == 0;
+// Fewer columns than a tile has.
+SPECIALISED void multiply_edge(const sw_tile_row *t, int rows, int columns, const float *b, float *c) {
     UNROLLED_FOR (last, VECTORS)
         if (last == (columns - 1) / LANES)
-            multiply_tile(t, rows, last + 1, b, whole ? c : spare, whole ? t->c_pitch : WIDTH,
-                          whole && t->adds);
-    for (int64_t j = 0; j < columns && !whole; j++)
-        UNROLLED_FOR (i, rows) {
-            float *sum = &c[i * t->c_pitch + j];
-            *sum = t->adds ? *sum + spare[i * WIDTH + j] : spare[i * WIDTH + j];
-        }
+            multiply_tile(t, rows, last + 1, columns - last * LANES, b, c);
 }
 
 SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
@@ -73,10 +85,10 @@ SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
                 __builtin_prefetch(t->a + (rows + i) * t->a_row_stride + ahead, 0, 2);
         for (int i = 0; t->ahead && i < SW_LOOKAHEADS; i++)
             sw_fetch_row(&t->ahead[i]);
-        multiply_tile(t, rows, VECTORS, b, t->c + column, t->c_pitch, t->adds);
+        multiply_tile(t, rows, VECTORS, LANES, b, t->c + column);
     }
     if (column < t->columns)
-        multiply_edge(t, rows, t->columns - column, b, t->c + column);
+        multiply_edge(t, rows, (int)(t->columns - column), b, t->c + column);
 }
 
 static __attribute__((target(FEATURES))) void NAMED(multiply)(const sw_tile_row *row) {
@@ -101,6 +113,8 @@ static const sw_register_tile NAMED(tile) = {LANES, WIDTH, NAMED(multiply)};
 
 #undef vector
 #undef unaligned
+#undef store_part
+#undef store_tile
 #undef multiply_tile
 #undef multiply_edge
 #undef multiply_rows
@@ -110,3 +124,4 @@ static const sw_register_tile NAMED(tile) = {LANES, WIDTH, NAMED(multiply)};
 #undef LANES
 #undef VECTORS
 #undef MULTIPLY_ADD
+#undef HAS_MASKS
