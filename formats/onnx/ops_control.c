@@ -48,7 +48,7 @@ typedef struct {
 // The first `carried` of the node's outputs are not kept from each turn. The body has `own` more before them.
 static sw_status begin_loop(sw_onnx_call *call, int inputs, int own, int carried, loop *l) {
     int outputs = own + call->node->output_count;
-    *l = (loop){call, NULL, new_values(call, inputs), new_values(call, outputs)};
+    *l = (loop){.call = call, .inputs = new_values(call, inputs), .outputs = new_values(call, outputs)};
     if (carried < 0 || carried > call->node->output_count)
         return sw_error(SW_INVALID, "carries %d values, expected 0 to its %d outputs", carried,
                         call->node->output_count);
