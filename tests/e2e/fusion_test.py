@@ -123,7 +123,8 @@ def test_bad_settings_write_nothing(tmp_path: Path, override: str, message: str)
     [
         (),
         ("parallel.micro_batches=2",),
-        ("parallel.stages=2", "parallel.strategy=pipeline", "parallel.micro_batches=2"),
+        # A searched cut follows timings, so the two runs might hold different layers.
+        ("parallel.cuts=[13]", "parallel.strategy=pipeline", "parallel.micro_batches=2"),
     ],
 )
 def test_narrow_layers_over_many_rows_run_depth_first(tmp_path: Path, plan: tuple[str, ...]) -> None:
@@ -134,9 +135,12 @@ def test_narrow_layers_over_many_rows_run_depth_first(tmp_path: Path, plan: tupl
         "train={steps: 3, batch: 8501}",
         *plan,
     )
-    ranks = 2 if "parallel.stages=2" in plan else None
+    ranks = 2 if "parallel.strategy=pipeline" in plan else None
     apart = train(GPT, tmp_path / "apart", *job, "fusion.disable_pass=[6.2]", ranks=ranks)
     joined = train(GPT, tmp_path / "joined", *job, ranks=ranks)
     joined.assert_gives(apart.losses, apart.weights)
     assert joined.json("summary.json")["kernels"] < apart.json("summary.json")["kernels"]
-    assert max(joined.of_ranks("activation_bytes")) <= max(apart.of_ranks("activation_bytes"))
+    for own, other in zip(
+        joined.of_ranks("activation_bytes"), apart.of_ranks("activation_bytes"), strict=True
+    ):
+        assert own <= other
