@@ -135,11 +135,11 @@ static sw_status apply_budget(planning *p) {
     return SW_OK;
 }
 
-static sw_status plan(planning *p, bool has_threshold, bool has_budget) {
+static sw_status plan(planning *p) {
     measures before = p->measured = measure(p, p->graph);
-    if (has_threshold)
+    if (sw_has_threshold(p->options))
         SW_TRY(apply_thresholds(p));
-    if (has_budget)
+    if (sw_has_budget(p->options))
         SW_TRY(apply_budget(p));
     p->report->bytes_before = (size_t)before.activation_bytes;
     p->report->bytes_after = (size_t)p->measured.activation_bytes;
@@ -151,11 +151,9 @@ static sw_status plan(planning *p, bool has_threshold, bool has_budget) {
 sw_status sw_recompute(sw_arena *arena, const sw_graph *fused, const sw_target *target,
                        const sw_cost_model *cost, const sw_recompute_options *options, sw_graph **result,
                        sw_recompute_report *report) {
-    bool has_threshold = options->increment_threshold || options->peak_threshold;
-    bool has_budget = options->budget_bytes || options->budget_share > 0;
     *report = (sw_recompute_report){0};
     planning p = {arena, sw_arena_create(), target, cost, options, (sw_graph *)fused, {0}, report};
-    sw_status status = has_threshold || has_budget ? plan(&p, has_threshold, has_budget) : SW_OK;
+    sw_status status = sw_has_threshold(options) || sw_has_budget(options) ? plan(&p) : SW_OK;
     sw_arena_destroy(p.scratch);
     *result = p.graph;
     return status;

@@ -13,6 +13,14 @@ typedef struct {
     double budget_share; // of the activation bytes with no budget; 0.5 is half
 } sw_recompute_options;
 
+static inline bool sw_has_threshold(const sw_recompute_options *options) {
+    return options->increment_threshold || options->peak_threshold;
+}
+
+static inline bool sw_has_budget(const sw_recompute_options *options) {
+    return options->budget_bytes || options->budget_share > 0;
+}
+
 // The recomputed values of one origin.
 typedef struct {
     const char *name; // the origin's, or else the op's

@@ -213,8 +213,7 @@ static bool updates_early(const planner *p, const sw_layout *layout) {
         if (p->own->plan->deals.items[deal].training && sw_step_of(p->own, deal)->pieces.count > 1)
             return false;
     return layout->brisk && !p->own->has_gpu && job->optimizer.clip_norm == 0 && !job->in_session &&
-           !p->budget.planned_bytes && !recompute->budget_bytes && recompute->budget_share == 0 &&
-           !recompute->increment_threshold && !recompute->peak_threshold &&
+           !p->budget.planned_bytes && !sw_has_budget(recompute) && !sw_has_threshold(recompute) &&
            sw_pass_verdict_of(SW_PASS_MATMUL_TAIL, &p->device.target, &p->device.fusion) == SW_PASS_RUNS;
 }
 
