@@ -61,12 +61,20 @@ void sw_release_mapped(sw_bytes part) {
     (void)madvise((void *)(part.data - into_page), into_page + part.size, MADV_DONTNEED);
 }
 
-// These three return 0 or an errno.
+// Returns whether that changed anything.
+static bool set_direct(int descriptor, bool direct) {
+    int old = fcntl(descriptor, F_GETFL), flags = direct ? old | O_DIRECT : old & ~O_DIRECT;
+    return flags != old && !fcntl(descriptor, F_SETFL, flags);
+}
+
+// These three return 0 or an errno. A direct write that is refused, as one of less than a block is, goes on
+// through the page cache.
 static int write_all(int descriptor, sw_bytes bytes) {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t written = write(descriptor, bytes.data + done, bytes.size - done);
-        if (written < 0 && errno != EINTR)
-            return errno;
+        int error = written < 0 ? errno : 0;
+        if (error && error != EINTR && !(error == EINVAL && set_direct(descriptor, false)))
+            return error;
         done += written < 0 ? 0 : (size_t)written;
     }
     return 0;
@@ -76,6 +84,7 @@ typedef struct {
     sw_part_source *source;
     void *context;
     int count;
+    bool direct;
     sw_status failure; // of the source
 } content;
 
@@ -83,6 +92,8 @@ static int write_parts(const char *path, int flags, content *parts) {
     int descriptor = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
     if (descriptor < 0)
         return errno;
+    if (parts->direct)
+        set_direct(descriptor, true);
     int error = 0;
     for (int i = 0; i < parts->count && !error; i++) {
         sw_bytes part = {0};
@@ -108,8 +119,7 @@ static int replace_file(const char *path, content *parts) {
     return error;
 }
 
-sw_status sw_write_file_from(const char *path, sw_part_source *source, void *context, int count) {
-    content parts = {source, context, count, SW_OK};
+static sw_status write_content(const char *path, content parts) {
     struct stat about;
     bool is_special = !stat(path, &about) && !S_ISREG(about.st_mode);
     char *linked = realpath(path, NULL); // a symbolic link stays one
@@ -119,6 +129,10 @@ sw_status sw_write_file_from(const char *path, sw_part_source *source, void *con
     return error ? sw_error(SW_FAILED, "%s: cannot write the file: %s", path, strerror(error)) : SW_OK;
 }
 
+sw_status sw_write_file_from(const char *path, sw_part_source *source, void *context, int count) {
+    return write_content(path, (content){source, context, .count = count});
+}
+
 static sw_status part_of_array(void *parts, int index, sw_bytes *part) {
     *part = ((const sw_bytes *)parts)[index];
     return SW_OK;
@@ -126,6 +140,12 @@ static sw_status part_of_array(void *parts, int index, sw_bytes *part) {
 
 sw_status sw_write_file(const char *path, const sw_bytes *parts, int count) {
     return sw_write_file_from(path, part_of_array, (void *)parts, count);
+}
+
+sw_status sw_write_pages(const char *path, sw_bytes pages) {
+    size_t rest = pages.size % (size_t)sysconf(_SC_PAGESIZE), whole = pages.size - rest;
+    sw_bytes parts[] = {{pages.data, whole}, {pages.data + whole, rest}};
+    return write_content(path, (content){part_of_array, parts, 2, .direct = true});
 }
 
 sw_status sw_write_text(const char *path, const char *text) {

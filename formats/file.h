@@ -24,6 +24,9 @@ SW_NODISCARD sw_status sw_write_file(const char *path, const sw_bytes *parts, in
 // The same for parts that come one at a time, in order. Each lasts until the next is asked for.
 typedef sw_status sw_part_source(void *context, int index, sw_bytes *part);
 SW_NODISCARD sw_status sw_write_file_from(const char *path, sw_part_source *source, void *context, int count);
+// The same for memory that starts on a page. The disk reads it in place, which takes almost no processor time
+// and leaves the page cache alone.
+SW_NODISCARD sw_status sw_write_pages(const char *path, sw_bytes pages);
 SW_NODISCARD sw_status sw_write_text(const char *path, const char *text);
 
 // Like mkdir -p. Fails with SW_INVALID.

@@ -42,6 +42,22 @@ static void a_failed_write_loses_nothing(void **state) {
     assert_fails(sw_write_text("absent/f", "text"), SW_FAILED, "absent/f", "No such file");
 }
 
+static void pages_of_any_length_and_address_are_written(void **state) {
+    enum { MOST = 200 << 10, BYTES = 256 << 10 };
+    unsigned char *memory = aligned_alloc((size_t)sysconf(_SC_PAGESIZE), BYTES);
+    for (size_t i = 0; i <= MOST; i++)
+        memory[i] = (unsigned char)(i % 251);
+    const size_t sizes[] = {0, 1, 512, 4096, 65536, 65537, MOST};
+    for (size_t i = 0; i < 2 * sizeof sizes / sizeof *sizes; i++) {
+        sw_bytes found, pages = {memory + i % 2, sizes[i / 2]};
+        assert_ok(sw_write_pages("f", pages));
+        assert_ok(sw_map_file(*state, "f", &found));
+        assert_int_equal(found.size, pages.size);
+        assert_memory_equal(found.data, pages.data, pages.size);
+    }
+    free(memory);
+}
+
 static void a_link_stays_a_link(void **state) {
     save_text("real", "old");
     assert_false(symlink("real", "link"));
@@ -81,6 +97,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(a_reader_keeps_the_old_content),
         scratch_test(a_failed_write_loses_nothing),
+        scratch_test(pages_of_any_length_and_address_are_written),
         scratch_test(a_link_stays_a_link),
         scratch_test(only_regular_files_map),
         scratch_test(directories_are_made),

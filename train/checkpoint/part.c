@@ -7,9 +7,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-// A chunk is hashed and then written, while it is still in the cache.
-enum { CHUNK_BYTES = 512 << 10 };
-
 static const char *state_of(const sw_replica *replica, const sw_stretch *stretch) {
     return sw_state_name(&replica->task->job->optimizer, stretch->state);
 }
@@ -42,52 +39,18 @@ sw_status sw_snapshot_part(const sw_saved_part *part, char *image) {
     return SW_OK;
 }
 
-typedef struct {
-    sw_part_source *source;
-    const void *context;
-    XXH3_state_t *checksum;
-    int64_t bytes;
-} sealer;
-
-static sw_status next_sealed(void *context, int index, sw_bytes *chunk) {
-    sealer *s = context;
-    SW_TRY(s->source((void *)s->context, index, chunk));
-    (void)XXH3_64bits_update(s->checksum, chunk->data, chunk->size);
-    s->bytes += (int64_t)chunk->size;
-    return SW_OK;
-}
-
-static sw_status write_sealed(const char *path, sw_part_source *source, const void *context, int count,
-                              sw_part_seal *seal) {
-    sealer s = {source, context, XXH3_createState(), 0};
-    if (!s.checksum)
-        return sw_error(SW_FAILED, "out of memory");
-    (void)XXH3_64bits_reset(s.checksum);
-    sw_status status = sw_write_file_from(path, next_sealed, &s, count);
-    *seal = (sw_part_seal){s.bytes, XXH3_64bits_digest(s.checksum)};
-    XXH3_freeState(s.checksum);
-    return status;
-}
-
-static sw_status next_of_image(void *context, int index, sw_bytes *chunk) {
-    const sw_bytes *image = context;
-    size_t start = (size_t)index * CHUNK_BYTES;
-    *chunk = (sw_bytes){image->data + start, (size_t)sw_min(CHUNK_BYTES, (int64_t)(image->size - start))};
-    return SW_OK;
-}
-
 sw_status sw_write_snapshot(const char *path, sw_bytes image, sw_part_seal *seal) {
-    return write_sealed(path, next_of_image, &image, (int)sw_ceil_div((int64_t)image.size, CHUNK_BYTES),
-                        seal);
+    *seal = (sw_part_seal){(int64_t)image.size, XXH3_64bits(image.data, image.size)};
+    return sw_write_pages(path, image);
 }
 
 typedef struct {
     const sw_saved_part *part;
+    XXH3_state_t *checksum;
     sw_arena *latest; // holds the last stretch from a GPU
 } live_part;
 
-static sw_status next_of_replica(void *context, int index, sw_bytes *chunk) {
-    live_part *live = context;
+static sw_status find_chunk(live_part *live, int index, sw_bytes *chunk) {
     *chunk = live->part->header;
     if (!index)
         return SW_OK;
@@ -103,9 +66,21 @@ static sw_status next_of_replica(void *context, int index, sw_bytes *chunk) {
     return sw_read_stretch(stretch, copy);
 }
 
+static sw_status next_chunk(void *context, int index, sw_bytes *chunk) {
+    live_part *live = context;
+    SW_TRY(find_chunk(live, index, chunk));
+    (void)XXH3_64bits_update(live->checksum, chunk->data, chunk->size);
+    return SW_OK;
+}
+
 sw_status sw_write_live_part(const char *path, const sw_saved_part *part, sw_part_seal *seal) {
-    live_part live = {part, NULL};
-    sw_status status = write_sealed(path, next_of_replica, &live, 1 + part->stretches.count, seal);
+    live_part live = {part, XXH3_createState(), NULL};
+    if (!live.checksum)
+        return sw_error(SW_FAILED, "out of memory");
+    (void)XXH3_64bits_reset(live.checksum);
+    sw_status status = sw_write_file_from(path, next_chunk, &live, 1 + part->stretches.count);
+    *seal = (sw_part_seal){(int64_t)part->bytes, XXH3_64bits_digest(live.checksum)};
+    XXH3_freeState(live.checksum);
     sw_arena_destroy(live.latest);
     return status;
 }
@@ -137,7 +112,7 @@ sw_restorer *sw_restorer_create(sw_arena *arena, const sw_replica *replica) {
 }
 
 static sw_status fill(need *n, sw_span piece, const char *values, bool mapped) {
-    enum { CHUNK_FLOATS = 4 * CHUNK_BYTES };
+    enum { CHUNK_FLOATS = 2 << 20 };
     sw_span common = sw_overlap(n->stretch.elements, piece);
     for (int64_t done = 0; done < common.count; done += CHUNK_FLOATS) {
         sw_span chunk = {common.start + done, sw_min(CHUNK_FLOATS, common.count - done)};

@@ -15,8 +15,8 @@ SW_NODISCARD sw_status sw_plan_saved_part(sw_arena *arena, const sw_replica *rep
 // Copies the whole file to memory, after which the replica may move on.
 SW_NODISCARD sw_status sw_snapshot_part(const sw_saved_part *part, char *image);
 
-// Both sync the file. The second writes straight from the replica, and holds one stretch of a GPU's at a
-// time.
+// Both sync the file. The image starts on a page. The second writes straight from the replica, and holds one
+// stretch of a GPU's at a time.
 SW_NODISCARD sw_status sw_write_snapshot(const char *path, sw_bytes image, sw_part_seal *seal);
 SW_NODISCARD sw_status sw_write_live_part(const char *path, const sw_saved_part *part, sw_part_seal *seal);
 
