@@ -34,9 +34,10 @@ def run(rank: int, ranks: int, name: str, folder: str) -> None:
         optimizer.step()
         seconds.append(time.perf_counter() - start)
     if rank == 0:
-        print(1e3 * statistics.median(seconds[2:]))
+        print(1e3 * statistics.median(seconds[2:]), flush=True)
     if ranks > 1:
-        dist.destroy_process_group()
+        dist.barrier()
+        os._exit(0)  # Gloo's threads can abort the process while Python shuts down
 
 
 if __name__ == "__main__":
