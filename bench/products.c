@@ -69,7 +69,8 @@ static bool multiply(const bench *b, const problem *p, int contender) {
                           block_of(dtype == SW_F32 ? (void *)b->b : b->narrow_b, dtype, p->form[1], b_pitch),
                           block_of(b->c, SW_F32, 'N', p->n),
                           p->adds,
-                          {0}};
+                          {0},
+                          NULL};
     return sw_multiply_on(b->tile, &b->target, &product, b->scratch);
 }
 

@@ -133,10 +133,19 @@ static sw_lookahead strip_ahead(const workspace *w, const sw_product *p, int64_t
                : lookahead_of(sw_block_at(p->a, top, 0), sw_min(STRIP_ROWS, p->m - top), p->k);
 }
 
+// A little faster than the tiles cover the streams' rows, and at most a line.
+static int64_t stream_step(const workspace *w, const sw_product *p) {
+    enum { UNIT = 4 };
+    int64_t floats = sw_ceil_div((int64_t)p->streams->count * SW_TILE_ROWS * w->tile->width, p->k);
+    return sw_min(sw_round_up(floats, UNIT), LINE) * (int64_t)sizeof(float);
+}
+
 // For a b that fits the panels. `next` is NULL, or the block that follows.
 static void multiply_block(const workspace *w, const sw_product *p, const sw_product *next) {
     sw_lookahead ahead[SW_LOOKAHEADS] = {0};
-    sw_tile_row row = {.columns = p->n, .depth = p->k, .c_pitch = p->c.row_stride, .adds = p->adds};
+    sw_tile_row row = {
+        .columns = p->n, .depth = p->k, .c_pitch = p->c.row_stride, .adds = p->adds, .streams = p->streams};
+    row.stream_step = p->streams ? stream_step(w, p) : 0;
     place_b(w, p, &row);
     for (int64_t top = 0; top < p->m; top += STRIP_ROWS) {
         int64_t left = p->m - top;
@@ -237,7 +246,7 @@ static bool multiply_staged(const workspace *w, const sw_product *p) {
 // c' = b' a' is the same product.
 static sw_product transposed(const sw_product *p) {
     sw_block a = sw_block_transposed(p->b), b = sw_block_transposed(p->a);
-    return (sw_product){p->n, p->m, p->k, a, b, sw_block_transposed(p->c), p->adds, {0}};
+    return (sw_product){p->n, p->m, p->k, a, b, sw_block_transposed(p->c), p->adds, {0}, p->streams};
 }
 
 static bool has_dense_rows(const sw_product *p) {

@@ -16,12 +16,24 @@ typedef struct {
     int64_t width, stride;
 } sw_panels;
 
+enum { SW_MOST_STREAMS = 4 };
+
+// Ranges of memory that the caller reads next. The product fetches them into the cache as it sums, and uses
+// this up.
+typedef struct {
+    const char *starts[SW_MOST_STREAMS];
+    int count, left;
+    int64_t bytes;   // of each
+    int64_t fetched; // of the last one that is left
+} sw_streams;
+
 typedef struct {
     int64_t m, n, k;
     sw_block a, b, c;
     bool adds; // to what c holds
     // If it has a start, b is read from there. c then has dense rows.
     sw_panels packed;
+    sw_streams *streams; // or NULL
 } sw_product;
 
 // Enough for any product.

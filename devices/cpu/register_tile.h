@@ -23,6 +23,8 @@ typedef struct {
     int64_t a_row_stride, a_depth_stride, a_strip_stride, b_pitch, b_panel_stride, c_pitch; // in floats
     bool adds;
     sw_lookahead *ahead; // NULL, or SW_LOOKAHEADS of them, which the tiles use up
+    sw_streams *streams; // or NULL
+    int64_t stream_step; // the bytes of them to fetch with each term
 } sw_tile_row;
 
 static inline __attribute__((always_inline)) void sw_fetch_row(sw_lookahead *x) {
@@ -31,6 +33,15 @@ static inline __attribute__((always_inline)) void sw_fetch_row(sw_lookahead *x) 
     for (int64_t offset = 0; offset < x->row_bytes; offset += SW_LINE_FLOATS * (int64_t)sizeof(float))
         __builtin_prefetch(x->start + offset, 0, 2);
     x->start += x->pitch_bytes, x->rows--;
+}
+
+// It may reach past the range, which does no harm to a prefetch.
+static inline const char *sw_take_stretch(sw_streams *x, int64_t bytes) {
+    const char *start = x->starts[x->left - 1] + x->fetched;
+    x->fetched += bytes;
+    if (x->fetched >= x->bytes)
+        x->left--, x->fetched = 0;
+    return start;
 }
 
 typedef struct {

@@ -12,6 +12,7 @@
 #define unaligned NAMED(unaligned)
 #define store_part NAMED(store_part)
 #define store_tile NAMED(store_tile)
+#define add_term NAMED(add_term)
 #define multiply_tile NAMED(multiply_tile)
 #define multiply_edge NAMED(multiply_edge)
 #define multiply_rows NAMED(multiply_rows)
@@ -43,8 +44,19 @@ SPECIALISED void store_tile(vector sums[][VECTORS], int rows, int vectors, int l
     }
 }
 
-SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, int last_lanes, const float *b,
-                               float *c) {
+SPECIALISED void add_term(vector sums[][VECTORS], int rows, int vectors, const float *a, int64_t a_stride,
+                          const float *b) {
+    UNROLLED_FOR (i, rows) {
+        vector factor = a[i * a_stride] - (vector){0}; // in every lane
+        UNROLLED_FOR (j, vectors)
+            sums[i][j] = MULTIPLY_ADD(factor, ((const unaligned *)b)[j], sums[i][j]);
+    }
+}
+
+// One that `streams` fetches a little with each term: a burst would wait for the processor's few miss
+// buffers.
+SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, int last_lanes, bool streams,
+                               const float *b, float *c) {
     vector sums[SW_TILE_ROWS][VECTORS];
     UNROLLED_FOR (i, rows) {
         __builtin_prefetch(c + i * t->c_pitch + vectors * LANES - 1, 1);
@@ -53,13 +65,14 @@ SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, int 
     }
     const float *a = t->a;
     int64_t left = t->depth;
+    const char *line = streams ? sw_take_stretch(t->streams, left * t->stream_step) : NULL;
     UNROLLED_TWICE
     do {
-        UNROLLED_FOR (i, rows) {
-            vector factor = a[i * t->a_row_stride] - (vector){0}; // in every lane
-            UNROLLED_FOR (j, vectors)
-                sums[i][j] = MULTIPLY_ADD(factor, ((const unaligned *)b)[j], sums[i][j]);
+        if (streams) {
+            __builtin_prefetch(line, 1, 2);
+            line += t->stream_step;
         }
+        add_term(sums, rows, vectors, a, t->a_row_stride, b);
         a += t->a_depth_stride, b += t->b_pitch;
     } while (--left);
     if (t->adds)
@@ -72,7 +85,7 @@ SPECIALISED void multiply_tile(const sw_tile_row *t, int rows, int vectors, int 
 SPECIALISED void multiply_edge(const sw_tile_row *t, int rows, int columns, const float *b, float *c) {
     UNROLLED_FOR (last, VECTORS)
         if (last == (columns - 1) / LANES)
-            multiply_tile(t, rows, last + 1, columns - last * LANES, b, c);
+            multiply_tile(t, rows, last + 1, columns - last * LANES, false, b, c);
 }
 
 SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
@@ -85,7 +98,10 @@ SPECIALISED void multiply_rows(const sw_tile_row *t, int rows) {
                 __builtin_prefetch(t->a + (rows + i) * t->a_row_stride + ahead, 0, 2);
         for (int i = 0; t->ahead && i < SW_LOOKAHEADS; i++)
             sw_fetch_row(&t->ahead[i]);
-        multiply_tile(t, rows, VECTORS, LANES, b, t->c + column);
+        if (rows == SW_TILE_ROWS && t->streams && t->streams->left)
+            multiply_tile(t, rows, VECTORS, LANES, true, b, t->c + column);
+        else
+            multiply_tile(t, rows, VECTORS, LANES, false, b, t->c + column);
     }
     if (column < t->columns)
         multiply_edge(t, rows, (int)(t->columns - column), b, t->c + column);
@@ -115,6 +131,7 @@ static const sw_register_tile NAMED(tile) = {LANES, WIDTH, NAMED(multiply)};
 #undef unaligned
 #undef store_part
 #undef store_tile
+#undef add_term
 #undef multiply_tile
 #undef multiply_edge
 #undef multiply_rows

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/panels.h"
+#include "devices/cpu/tail_streams.h"
 
 typedef struct {
     const void *source; // of the panels, or NULL
@@ -13,10 +14,11 @@ static bool cuts(const sw_kernel *kernel, sw_tiling tiling, const sw_shape *tile
 }
 
 // One that outgrows the cache is read again for each tile. That beats packing it only for the short tiles
-// of a kernel with many stages.
+// of a kernel with many stages, or with streams.
 size_t sw_kept_operand_bytes(const sw_kernel *kernel, const sw_stage *stage, const sw_target *target,
                              const sw_shape *tile) {
-    size_t most_bytes = kernel->stages.count > 2 ? 4 << 20 : (size_t)target->cache_bytes / 2;
+    bool has_short_tiles = kernel->stages.count > 2 || sw_find_tail_streams(kernel, target).count;
+    size_t most_bytes = has_short_tiles ? 4 << 20 : (size_t)target->cache_bytes / 2;
     const sw_strided *b = &stage->call->inputs[1], *c = &stage->call->result;
     int sum = c->type.shape.rank, rows = sum - 2, columns = sum - 1;
     bool is_shared = cuts(kernel, stage->tiling[rows], tile) && !cuts(kernel, stage->tiling[columns], tile) &&
@@ -62,7 +64,7 @@ static bool leave_out_later_keys(const sw_tile *t, const sw_stage *stage, sw_pro
     return !clears || sw_multiply(t->target, &empty, t->scratch + t->stage_start);
 }
 
-bool sw_multiply_tile(const sw_tile *t, const sw_stage *stage, void *kept) {
+bool sw_multiply_tile(const sw_tile *t, const sw_stage *stage, void *kept, sw_streams *streams) {
     const sw_library_call *call = stage->call;
     const sw_shape *shape = &call->result.type.shape;
     sw_tile_span spans[SW_MAX_RANK] = {0};
@@ -77,7 +79,8 @@ bool sw_multiply_tile(const sw_tile *t, const sw_stage *stage, void *kept) {
                           .a = block_of(t, &call->inputs[0], spans, m.start, k.start),
                           .b = block_of(t, &call->inputs[1], spans, k.start, n.start),
                           .c = block_of(t, &call->result, spans, m.start, n.start),
-                          .adds = sw_is_carried(stage) && !t->starts_sums};
+                          .adds = sw_is_carried(stage) && !t->starts_sums,
+                          .streams = streams};
     if (kept)
         use_kept_operand(t->target, kept, &product);
     bool ok = !stage->key_loop || leave_out_later_keys(t, stage, &product);

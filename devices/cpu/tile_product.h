@@ -1,6 +1,7 @@
 // A tiled kernel's stage that is a product. Private to tiled.c.
 #pragma once
 
+#include "devices/cpu/product.h"
 #include "devices/cpu/routine.h"
 
 typedef struct {
@@ -37,5 +38,5 @@ size_t sw_kept_operand_bytes(const sw_kernel *kernel, const sw_stage *stage, con
 // Before a thread's first tile, since another launch has used the memory.
 void sw_forget_operand(void *kept);
 
-// `kept` is NULL or that memory. False on failure.
-bool sw_multiply_tile(const sw_tile *tile, const sw_stage *stage, void *kept);
+// `kept` is NULL or that memory, and `streams` may be NULL. False on failure.
+bool sw_multiply_tile(const sw_tile *tile, const sw_stage *stage, void *kept, sw_streams *streams);

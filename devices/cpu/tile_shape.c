@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/library_ops.h"
+#include "devices/cpu/tail_streams.h"
 #include "devices/cpu/tile_product.h"
 
 #include <math.h>
@@ -141,7 +142,12 @@ static bool has_product(const sw_kernel *kernel) {
     return false;
 }
 
-static int64_t most_rows_of(const sw_kernel *kernel, const sw_shape *one_row, int64_t cache_bytes) {
+static int64_t most_rows_of(const sw_kernel *kernel, const sw_shape *one_row, const sw_target *target) {
+    enum { STREAMS_A_CACHE = 16 };
+    int64_t cache_bytes = target->cache_bytes;
+    sw_tail_streams tail = sw_find_tail_streams(kernel, target);
+    if (tail.count)
+        return sw_max(1, cache_bytes / STREAMS_A_CACHE / tail.row_bytes / ROW_UNIT) * ROW_UNIT;
     if (!has_product(kernel))
         return rows_in_cache(kernel, one_row, cache_bytes / 2);
     if (kernel->stages.count > 2) // attention, or with one axis a run of layers, whose weights need room too
@@ -172,7 +178,7 @@ sw_shape sw_choose_tile(const sw_kernel *kernel, const sw_target *target, int sc
             pieces = balanced(pieces, count_tiles(domain, &tile, rows), target->threads);
         tile.dims[columns] = sw_round_up(sw_ceil_div(domain->dims[columns], pieces), COLUMN_UNIT);
     }
-    int64_t most_rows = most_rows_of(kernel, &tile, target->cache_bytes);
+    int64_t most_rows = most_rows_of(kernel, &tile, target);
     if (kernel->stages.items[0].key_loop) {
         tile.dims[rows] = causal_rows(domain->dims[rows], most_rows, scale);
         return tile;

@@ -7,6 +7,7 @@
 #include "devices/cpu/library_ops.h"
 #include "devices/cpu/nest_runner.h"
 #include "devices/cpu/product.h"
+#include "devices/cpu/tail_streams.h"
 #include "devices/cpu/tile_product.h"
 #include "devices/cpu/tile_shape.h"
 
@@ -37,6 +38,7 @@ typedef struct {
     sw_shape domain, tile;
     int64_t runs, run_length, legs; // without a carried loop, each tile is a run
     int64_t keys, key_unit;         // of a causal attention; a tile's are a multiple of the second, or all
+    sw_tail_streams tail;
     stage *stages;
     int stage_count, buffer_count;
     bool *is_local; // by buffer
@@ -82,10 +84,12 @@ static void go_to_tile(const tiled *kernel, int64_t number, sw_tile *t) {
 }
 
 static bool run_stages(const tiled *kernel, const sw_tile *t, int64_t part, const sw_cpu_frame *frame) {
+    sw_streams streams = sw_streams_of_rows(&kernel->tail, t->buffers, t->spans[0].start, t->spans[0].count);
     bool ok = true;
     for (const stage *s = kernel->stages; s < kernel->stages + kernel->stage_count; s++) {
         if (s->form.call)
-            ok &= sw_multiply_tile(t, &s->form, s->kept ? t->scratch + s->kept : NULL);
+            ok &= sw_multiply_tile(t, &s->form, s->kept ? t->scratch + s->kept : NULL,
+                                   streams.count ? &streams : NULL);
         else
             run_nest(kernel, t, s, sw_partials_of(&s->runner, part, frame));
     }
@@ -222,6 +226,8 @@ static void deal_tiles(const sw_kernel *kernel, sw_cpu_choice choice, tiled *t) 
         *(carried ? &t->run_length : &t->runs) *= sw_ceil_div(t->domain.dims[axis], chosen.dims[axis]);
     }
     int64_t parts = sw_parts_for_work(work_of(kernel), t->target.threads, choice);
+    if (t->tail.count) // each part packs the right operand again
+        parts = sw_min(parts, 2 * (int64_t)t->target.threads);
     t->legs = sums_in_f32(kernel) ? count_legs(t, parts) : 1;
     // Parts of unequal numbers of legs would leave a thread waiting, so each is a part unless they are many.
     int64_t legs = t->runs * t->legs;
@@ -257,6 +263,7 @@ sw_status sw_tiled_routine(sw_arena *arena, sw_code_cache *cache, const sw_kerne
     *t = (tiled){.base.routine = {.phase_count = 1, .run = run},
                  .target = *sw_code_cache_target(cache),
                  .domain = kernel->tile_domain,
+                 .tail = sw_find_tail_streams(kernel, sw_code_cache_target(cache)),
                  .stages = SW_NEW(arena, stage, kernel->stages.count),
                  .stage_count = kernel->stages.count,
                  .buffer_count = kernel->buffers.count};

@@ -119,7 +119,7 @@ static void check_product(int64_t m, int64_t k, int64_t n, int64_t transposed, i
     matrix a = random_matrix(m, k, transposed & 1, narrow & 1 ? SW_BF16 : SW_F32, 0);
     matrix b = random_matrix(k, n, transposed & 2, narrow & 2 ? SW_BF16 : SW_F32, 0);
     matrix c = random_matrix(m, n, transposed & 4, narrow & 4 ? SW_BF16 : SW_F32, GUARD);
-    sw_product p = {m, n, k, a.block, b.block, c.block, draw(2), {0}};
+    sw_product p = {m, n, k, a.block, b.block, c.block, draw(2), {0}, NULL};
     void *expected = plain_product(&p, &a, &b, &c);
     sw_target target = {.isa = SW_ISA_SSE4, .cache_bytes = SMALLEST_CACHE};
     expect_product(&widest_tile, &target, p, &c, expected);
@@ -166,13 +166,34 @@ static void edges_of_blocks(void **state) {
             check_product(shapes[i][0], shapes[i][1], shapes[i][2], transposed, transposed % 3 ? 0 : 7);
 }
 
+static void streams_are_used_up_and_change_nothing(void **state) {
+    (void)state;
+    enum { M = 12, K = 128, N = 256 };
+    static const char ahead[3][sizeof(float[M][N])];
+    matrix a = random_matrix(M, K, true, SW_F32, 0), b = random_matrix(K, N, false, SW_F32, 0);
+    matrix c = random_matrix(M, N, false, SW_F32, GUARD);
+    sw_product p = {M, N, K, a.block, b.block, c.block, false, {0}, NULL};
+    void *expected = plain_product(&p, &a, &b, &c);
+    sw_target target = {.isa = SW_ISA_SSE4, .cache_bytes = 4 * SMALLEST_CACHE};
+    const sw_register_tile *tiles[] = {&widest_tile, sw_register_tile_for(SW_ISA_SSE4),
+                                       sw_register_tile_for(sw_native_isa())};
+    for (int i = 0; i < SW_COUNT(tiles); i++) {
+        sw_streams streams = {{ahead[0], ahead[1], ahead[2]}, .count = 3, .left = 3, .bytes = sizeof *ahead};
+        p.streams = &streams;
+        expect_product(tiles[i], &target, p, &c, expected);
+        assert_int_equal(streams.left, 0);
+    }
+    free(expected);
+    free_matrix(&a), free_matrix(&b), free_matrix(&c);
+}
+
 static void narrow_results_round_as_casts_do(void **state) {
     (void)state;
     float one = 1, b[] = {257, 259, 257.5F, -259, 3.4e38F, INFINITY, NAN, 1.00390625F};
     uint16_t c[SW_COUNT(b)], expected[SW_COUNT(b)];
     sw_target target = {.isa = sw_native_isa()};
-    sw_product p = {1,     SW_COUNT(b), 1, {&one, SW_F32, 1, 1}, {b, SW_F32, 1, 1}, {c, SW_BF16, 1, 1},
-                    false, {0}};
+    sw_product p = {1,     SW_COUNT(b), 1,   {&one, SW_F32, 1, 1}, {b, SW_F32, 1, 1}, {c, SW_BF16, 1, 1},
+                    false, {0},         NULL};
     void *scratch = aligned_alloc(64, sw_product_scratch_bytes(&target));
     assert_true(sw_multiply(&target, &p, scratch));
     free(scratch);
@@ -203,6 +224,7 @@ int main(void) {
         cmocka_unit_test(every_edge_of_a_tile),
         cmocka_unit_test(random_products),
         cmocka_unit_test(edges_of_blocks),
+        cmocka_unit_test(streams_are_used_up_and_change_nothing),
         cmocka_unit_test(narrow_results_round_as_casts_do),
         cmocka_unit_test(the_widest_transforms_agree_with_this_processors),
     };
