@@ -77,7 +77,8 @@ INLINED void pack_rows(sw_panels to, int64_t width, sw_block from, sw_dtype dtyp
     for (int64_t row = 0; row < rows; row++)
         for (int64_t panel = 0; panel < panels; panel++) {
             int64_t index = row * from.row_stride + panel * width;
-            prefetch(from.start, dtype, index + ROWS_AHEAD * from.row_stride + width - 1);
+            for (int64_t last = width - 1; last >= 0; last -= SW_LINE_FLOATS)
+                prefetch(from.start, dtype, index + ROWS_AHEAD * from.row_stride + last);
             copy_run(to.start + panel * to.stride + row * width, from.start, dtype, index, width);
         }
 }
