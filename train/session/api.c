@@ -22,11 +22,12 @@ typedef struct {
 } loan;
 
 static void borrow_thread(loan *call, const char *function, sw_session *session) {
-    *call = (loan){function, session, .has_gpu = session && session->survey.usable.count};
+    bool has_gpu = session && session->survey.usable.count;
+    *call = (loan){function, session, .has_gpu = has_gpu};
     fegetenv(&call->arithmetic);
     fesetenv(FE_DFL_ENV);
     call->locale = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-    if (call->has_gpu && !sw_driver.cuCtxGetCurrent(&call->gpu_context) && session->gpu_context)
+    if (has_gpu && !sw_driver.cuCtxGetCurrent(&call->gpu_context) && session->gpu_context)
         (void)sw_driver.cuCtxSetCurrent(session->gpu_context);
 }
 
